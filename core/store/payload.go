@@ -1,0 +1,70 @@
+package store
+
+import (
+	"encoding/binary"
+	"fmt"
+)
+
+// An Encoder builds a record's payload from integers and strings.
+type Encoder []byte
+
+// Int appends an integer.
+func (e *Encoder) Int(n int64) { *e = binary.AppendVarint(*e, n) }
+
+// Text appends a string of any bytes.
+func (e *Encoder) Text(s string) {
+	e.Int(int64(len(s)))
+	*e = append(*e, s...)
+}
+
+// A Decoder reads back what an Encoder wrote. After a fault it returns zeros,
+// and Close reports the fault.
+type Decoder struct {
+	rest []byte
+	err  error
+}
+
+// Decode opens a record that exists.
+func Decode(r Record) *Decoder {
+	payload, err := r.Open()
+	return &Decoder{rest: payload, err: err}
+}
+
+// Int reads an integer, which must lie between least and most.
+func (d *Decoder) Int(least, most int64) int64 {
+	n, size := binary.Varint(d.rest)
+	if size <= 0 || n < least || n > most {
+		d.fail("a number is missing or out of range")
+		return 0
+	}
+	d.rest = d.rest[size:]
+	return n
+}
+
+// Text reads a string.
+func (d *Decoder) Text() string {
+	size := d.Int(0, int64(len(d.rest)))
+	if size > int64(len(d.rest)) {
+		d.fail("a string is cut short")
+		return ""
+	}
+	text := string(d.rest[:size])
+	d.rest = d.rest[size:]
+	return text
+}
+
+// Close returns nil if the whole payload was read without a fault, and
+// otherwise an error that wraps ErrCorrupt or ErrNewerFormat.
+func (d *Decoder) Close() error {
+	if len(d.rest) > 0 {
+		d.fail("bytes are left over")
+	}
+	return d.err
+}
+
+func (d *Decoder) fail(cause string) {
+	if d.err == nil {
+		d.err = fmt.Errorf("%w: %s", ErrCorrupt, cause)
+	}
+	d.rest = nil
+}

@@ -1,0 +1,82 @@
+// Package store is the contract between Gate's decisions and whatever keeps
+// their records: read some, and swap some if their revisions still stand. It
+// also holds what every user of a store needs: record names, the envelope
+// around stored bytes, and the Guard against a store that misbehaves.
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"time"
+)
+
+// MaxWrites is the most records that one Swap may write.
+const MaxWrites = 100
+
+// A Store is one table of records. It is safe for concurrent use.
+//
+// A store may delete a record at any time after it expires, or never, so
+// callers judge expiry themselves.
+type Store interface {
+	// Read returns the latest record for each key, in order; a missing one is
+	// the zero Record. Each is current, but together they are no snapshot.
+	Read(ctx context.Context, keys ...Key) ([]Record, error)
+
+	// Swap makes every write if each key still has the revision it expects,
+	// and otherwise none. It takes 1 to MaxWrites writes to distinct keys.
+	//
+	//	nil         Applied: it stands.
+	//	*LostError  Another write came first. Decide again on what it returns.
+	//	ErrBusy     Nothing was written. Try again shortly.
+	//	ErrUnknown  It may have been applied, or may be yet. Resending the
+	//	            same writes is safe; anything else may count twice.
+	//	any other   Nothing was written.
+	Swap(ctx context.Context, writes ...Write) error
+}
+
+// A Revision names one write. None recurs, so a writer can recognise its own
+// and a record that expired and came back cannot pass for the old one.
+type Revision string
+
+// Absent is the revision of a record that does not exist.
+const Absent Revision = ""
+
+// A Record is what a store holds under one key. Its Data is never modified.
+type Record struct {
+	Revision Revision
+	Expires  time.Time // when the store may delete it; stores round up to a second
+	Data     []byte    // see NewRecord and Record.Open
+}
+
+// Exists reports whether the store held anything under the key.
+func (r Record) Exists() bool { return r.Revision != Absent }
+
+func newRevision() Revision { return Revision(rand.Text()) }
+
+// A Write replaces the record under Key if its revision is still Expect.
+type Write struct {
+	Key    Key
+	Expect Revision
+	Record Record
+}
+
+// LostError says that a swap met a revision it did not expect.
+type LostError struct {
+	// Current holds the record now under each key whose expectation failed,
+	// and the zero Record for one that is gone. Other keys are left out.
+	Current map[Key]Record
+
+	// Resent is set by a Guard when an earlier send of this swap got no reply.
+	// That send may have been applied and then overwritten.
+	Resent bool
+}
+
+func (*LostError) Error() string { return "another write came first" }
+
+var (
+	// ErrBusy is a transaction conflict or throttling.
+	ErrBusy = errors.New("the store is busy")
+	// ErrUnknown is a swap that got no reply, or a reply that settles nothing.
+	ErrUnknown = errors.New("the store did not say whether the write was applied")
+)

@@ -1,0 +1,35 @@
+package store
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+)
+
+// maxHeadStart is ample for an answer to reach a caller on the same network.
+const maxHeadStart = 50 * time.Millisecond
+
+// Patience says how long a caller can wait for the store: limit at most, and
+// short enough of its own deadline that an answer without the store still
+// reaches it in time.
+func Patience(ctx context.Context, limit time.Duration) time.Duration {
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		return limit
+	}
+	left := time.Until(deadline)
+	return min(limit, left-min(left/5, maxHeadStart))
+}
+
+// Pause waits a random time from least to most, so that replicas that collided
+// do not collide again. It returns the context's error if that ends first.
+func Pause(ctx context.Context, least, most time.Duration) error {
+	timer := time.NewTimer(least + rand.N(most-least+1))
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
