@@ -1,0 +1,213 @@
+package limits
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/gate/gate/core/store"
+)
+
+// After this many swaps won back to back, a replica pauses. Otherwise its next
+// would always land before the retry of a replica that had lost.
+const maxStreak = 3
+
+// launch asks for a store call. A key has one flight at a time, and the flight
+// one call at a time.
+func (e *entry) launch() {
+	if e.chore = true; !e.flying {
+		e.flying, e.sent = true, e.limiter.now()
+		e.limiter.flights.Add(1)
+		go e.fly()
+	}
+}
+
+// fly talks to the store until nobody waits and no chore is left. It holds the
+// lock except during a call, and outlives callers that give up.
+func (e *entry) fly() {
+	defer e.limiter.flights.Add(-1)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+
+	informed := false // the last call showed the record
+	for streak := 0; e.serveFromMemory(informed) || e.chore; {
+		if streak == maxStreak {
+			streak = 0
+			roundTrip := e.limiter.store.RoundTrip()
+			e.unlocked(func() { _ = store.Pause(context.Background(), roundTrip, 2*roundTrip) })
+			continue
+		}
+		e.chore = false
+		now, batch := e.limiter.now(), len(e.waiting)
+		if e.failedAt != 0 && (e.lease != nil || e.offer != nil) {
+			// Learn what became of the failed swap, and that the store is back,
+			// before giving up a lease for the next.
+			informed = e.read(batch, now)
+			continue
+		}
+		switch p := e.plan(now); {
+		case p.changed:
+			if informed = e.swap(p, now); informed && !e.chore {
+				streak++
+			} else {
+				streak = 0
+			}
+		case informed || now.within(refreshAge, e.seen) && batch == 0:
+			e.wantLease = false
+			e.deliver(p.answers, now)
+		default:
+			informed = e.read(batch, now)
+		}
+	}
+	e.flying, e.waiting = false, nil
+}
+
+func (e *entry) unlocked(f func()) {
+	e.mu.Unlock()
+	defer e.mu.Lock()
+	f()
+}
+
+// serveFromMemory answers waiters in order while memory can, and reports
+// whether any are left.
+func (e *entry) serveFromMemory(informed bool) bool {
+	e.waiting = slices.DeleteFunc(e.waiting, (*waiter).forgotten)
+	now := e.limiter.now()
+	for len(e.waiting) > 0 && e.waiting[0].errand == spend {
+		w := e.waiting[0]
+		d, ok := e.recall(&w.check, now, informed || now.within(maxViewAge, e.seen))
+		if !ok {
+			break
+		}
+		w.answer(Result{Decision: d})
+		e.waiting = e.waiting[1:]
+	}
+	return len(e.waiting) > 0
+}
+
+func (e *entry) read(batch int, now instant) (informed bool) {
+	var records []store.Record
+	var err error
+	e.sent = now
+	e.unlocked(func() { records, err = e.limiter.store.Read(context.Background(), e.id.storeKey()) })
+	if err == nil {
+		err = e.learn(records[0], now)
+	}
+	if err != nil {
+		e.fail(batch, err)
+		return false
+	}
+	e.chore = true // plan again on what it showed
+	return true
+}
+
+func (e *entry) swap(p plan, now instant) (informed bool) {
+	write := store.Write{Key: e.id.storeKey(), Expect: e.revision, Record: p.next.record(e.limit)}
+	wantedLease := e.wantLease
+	e.sent, e.offer, e.wantLease = now, p.offer, false
+	var err error
+	e.unlocked(func() { err = e.limiter.store.Swap(context.Background(), write) })
+
+	lost, isLost := errors.AsType[*store.LostError](err)
+	switch {
+	case err == nil:
+		e.see(p.next, write.Record.Revision, now)
+	case isLost:
+		err = e.learn(lost.Current[write.Key], now)
+	}
+	batch := e.waiting[:len(p.answers)]
+	switch {
+	case err != nil:
+		e.fail(len(batch), err)
+		return false
+	case !isLost || p.offer != nil && e.leaseID() == p.offer.id: // the lease proves that an unanswered send landed
+		e.demand.short = span{since: now}
+		e.deliver(p.answers, now)
+	default:
+		for _, w := range batch {
+			w.lose(lost.Resent)
+		}
+		e.chore, e.wantLease = true, e.wantLease || wantedLease
+	}
+	return true
+}
+
+// learn takes a record from the store as the view.
+func (e *entry) learn(r store.Record, now instant) error {
+	s, repaired, err := e.limiter.open(r, e.limit, now)
+	if err != nil {
+		// The view keeps its old revision, so no swap can replace this record.
+		e.hold(nil)
+		return err
+	}
+	e.see(s, r.Revision, now)
+	e.broken = repaired
+	return nil
+}
+
+// see installs a view, and makes the lease agree with it.
+func (e *entry) see(s state, revision store.Revision, now instant) {
+	e.view, e.revision, e.seen, e.failedAt, e.broken = s, revision, now, 0, false
+	switch o := e.offer; {
+	case o != nil && s.lists(o.id):
+		if o.replaces != 0 && o.replaces == e.leaseID() {
+			o.left += e.lease.left
+		}
+		e.hold(&o.holding)
+	case !s.lists(e.leaseID()):
+		e.hold(nil)
+	}
+	e.offer = nil
+}
+
+// hold replaces the lease, and arranges to hand the new one back at its end.
+func (e *entry) hold(h *holding) {
+	e.lease.stopTimer()
+	switch e.lease = h; {
+	case h == nil:
+	case e.retired:
+		e.handBack()
+	case h.left > 0 && h.end != e.view.edge: // what outlasts a fixed window is of no use to anyone
+		h.timer = time.AfterFunc(h.until.since(e.limiter.now()), func() {
+			e.mu.Lock()
+			defer e.mu.Unlock()
+			if e.lease == h {
+				e.handBack()
+			}
+		})
+	}
+}
+
+// deliver answers the first waiters.
+func (e *entry) deliver(answers []Decision, now instant) {
+	for i, d := range answers {
+		w := e.waiting[i]
+		if !d.Allowed && w.check.Cost > 0 {
+			e.noteRefusal(w.check.Cost, now)
+		}
+		w.answer(Result{Decision: d})
+	}
+	e.waiting = e.waiting[len(answers):]
+}
+
+// fail answers the first waiters without the store. Later ones get a try of
+// their own.
+func (e *entry) fail(batch int, err error) {
+	now := e.limiter.now()
+	e.failedAt, e.wantLease = now, e.wantLease && len(e.waiting) > batch
+	for _, w := range e.waiting[:batch] {
+		w.answer(e.withoutStore(w, now, err))
+	}
+	e.waiting = e.waiting[batch:]
+}
+
+// withoutStore lets a live lease or a dry view answer, however old the view.
+func (e *entry) withoutStore(w *waiter, now instant, err error) Result {
+	if w.errand == spend && !w.left {
+		if d, ok := e.recall(&w.check, now, true); ok {
+			return Result{Decision: d}
+		}
+	}
+	return Result{Err: err}
+}

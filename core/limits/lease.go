@@ -1,0 +1,143 @@
+package limits
+
+import (
+	"math/rand/v2"
+	"time"
+)
+
+const (
+	maxLeases    = 16
+	maxLeaseLife = time.Minute
+	maxLeaseID   = 1<<48 - 1 // seven stored bytes
+	// A lease is at most this many times the last minute's demand, so that two
+	// quick checks do not tie up 5% of a day's limit.
+	maxLeaseGrowth = 32
+	// A pool this large keeps a share free for a replica that has yet to ask.
+	// A smaller one is worth more in one piece.
+	roomyPool = 256
+	// Renewal starts this many round trips early, which allows for lost swaps.
+	renewalRoundTrips = 8
+	minRenewalLead    = 10 * time.Millisecond
+)
+
+// A holding is this replica's side of a lease.
+type holding struct {
+	id    leaseID
+	limit Limit // a check under any other limit cannot spend it
+	left  int64
+	end   instant // by the record's time
+	until instant // the same moment by this replica's clock
+
+	// Renewal starts when left falls to low or the clock reaches renewAt.
+	low     int64
+	renewAt instant
+
+	// A frozen lease is being handed back, and is never spent again.
+	frozen bool
+	// A carried lease has had what was left written into its successor, so
+	// nothing more may be put back into it.
+	carried bool
+	timer   *time.Timer
+}
+
+func (h *holding) live(limit Limit, now instant) bool {
+	return h != nil && !h.frozen && now < h.until && h.limit == limit
+}
+
+// dueForRenewal says yes once.
+func (h *holding) dueForRenewal(now instant) bool {
+	if h.left > h.low && now < h.renewAt {
+		return false
+	}
+	h.low, h.renewAt = -1, h.until
+	return true
+}
+
+// demand estimates how fast a key is being asked for on this replica.
+type demand struct {
+	// long covers about a minute. short starts at the last write, and so sees a
+	// burst after a quiet spell.
+	long, short span
+	cost        int64 // of the latest check
+	repeated    bool
+}
+
+type span struct {
+	cost  float64
+	since instant
+}
+
+func (s span) perNanosecond(now instant) float64 {
+	return s.cost / float64(max(now.since(s.since), time.Millisecond))
+}
+
+func (d *demand) note(cost int64, now instant) {
+	if d.repeated = d.cost > 0; !d.repeated {
+		d.long.since, d.short.since = now, now
+	}
+	d.cost = cost
+	d.long.cost += float64(cost)
+	d.short.cost += float64(cost)
+}
+
+func (d *demand) perNanosecond(now instant) float64 {
+	if !now.within(maxLeaseLife, d.long.since) {
+		d.long = span{cost: d.long.perNanosecond(now) * float64(maxLeaseLife), since: now.add(-maxLeaseLife)}
+	}
+	return max(d.long.perNanosecond(now), d.short.perNanosecond(now))
+}
+
+// over is how much to lease for life: twice what is expected, or nothing if not
+// even one more check is.
+func (d *demand) over(life time.Duration, now instant) int64 {
+	expected := d.perNanosecond(now) * float64(life)
+	if !d.repeated || expected < float64(d.cost) {
+		return 0
+	}
+	return int64(min(2*expected, maxLeaseGrowth*d.long.cost, MaxCapacity))
+}
+
+// leaseLife is how long a lease taken now may last.
+func (s *state) leaseLife(limit Limit) time.Duration {
+	switch limit.Algorithm {
+	case SlidingWindow:
+		return min(maxLeaseLife, limit.slotLength())
+	case FixedWindow:
+		return min(maxLeaseLife, s.edge.since(s.at))
+	case TokenBucket, LeakyBucket:
+	}
+	return maxLeaseLife
+}
+
+// leasePool is what all of a key's leases may hold. A bucket gets half: a lease
+// keeps its spent part from refilling, which can cost as much again.
+func leasePool(limit Limit, percent int64) int64 {
+	whole := int64(100)
+	if limit.Algorithm.IsBucket() {
+		whole *= 2
+	}
+	pool, _ := mulAddDiv(limit.Capacity, percent, 0, whole, MaxCapacity)
+	return pool
+}
+
+// leaseShare is the most that a replica may lease, given its own lease, if any.
+func (s *state) leaseShare(pool int64, own leaseID) int64 {
+	free, holders := pool, int64(1)
+	for _, l := range s.leases {
+		if l.id != own {
+			free, holders = free-l.amount, holders+1
+		}
+	}
+	if pool >= roomyPool {
+		holders++
+	}
+	return max(0, min(free, max(1, pool/holders)))
+}
+
+func newLeaseID() leaseID { return 1 + rand.N[leaseID](maxLeaseID) }
+
+func (h *holding) stopTimer() {
+	if h != nil && h.timer != nil {
+		h.timer.Stop()
+	}
+}

@@ -1,0 +1,103 @@
+package limits
+
+import (
+	"errors"
+	"time"
+)
+
+const (
+	// maxWaiters bounds the checks queued on one key.
+	maxWaiters = 8192
+	// A check that runs out of time after losing this many swaps met a healthy
+	// store and a crowded key, so it is refused rather than degraded.
+	contendedAfter = 8
+)
+
+// A check fails with one of these, or with the store's own error.
+var (
+	ErrTimeout    = errors.New("the store did not answer in time")
+	ErrOverloaded = errors.New("too many checks are waiting on this key")
+)
+
+type errand uint8
+
+const (
+	spend    errand = iota // decide the check
+	giveBack               // undo the charge on the receipt
+	reset                  // forget all usage
+	settled                // a refund that may have been applied, and is not repeated
+)
+
+// A waiter is a check that memory could not answer. Its entry's lock guards it.
+type waiter struct {
+	entry   *entry
+	check   Check
+	errand  errand
+	receipt receipt
+	index   int // in the caller's results
+
+	losses int
+	left   bool // its caller has stopped waiting
+	result Result
+	done   chan struct{}
+}
+
+// enqueue puts w in line for the store. The lock is held.
+func (e *entry) enqueue(w *waiter) *waiter {
+	w.entry, w.done = e, make(chan struct{})
+	if len(e.waiting) >= maxWaiters {
+		w.answer(Result{Err: ErrOverloaded})
+		return w
+	}
+	e.waiting = append(e.waiting, w)
+	leasable := w.errand == spend && w.check.Cost > 0 && !w.check.NoLease
+	if leasable || !e.wantLease {
+		e.limit, e.wantLease = w.check.Limit, leasable
+	}
+	if !e.flying {
+		e.launch()
+	}
+	return w
+}
+
+func (w *waiter) answer(r Result) {
+	w.result = r
+	close(w.done)
+}
+
+// forgotten reports whether w can be dropped unanswered. Refunds, and costs
+// that count even when refused, are recorded though nobody waits.
+func (w *waiter) forgotten() bool {
+	return w.left && w.errand == spend && w.check.Cost >= 0 && !w.check.Limit.ChargeRefusals
+}
+
+// lose notes a lost swap. If an earlier send of it may have been applied, a
+// charge can safely be made again and a refund cannot.
+func (w *waiter) lose(mayHaveApplied bool) {
+	w.losses++
+	if mayHaveApplied && (w.errand == giveBack || w.errand == spend && w.check.Cost < 0) {
+		w.errand = settled
+	}
+}
+
+// leave stops waiting, and returns the best answer that there is by now.
+func (w *waiter) leave() Result {
+	e := w.entry
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	select {
+	case <-w.done:
+		return w.result
+	default:
+	}
+	now := e.limiter.now()
+	result := e.withoutStore(w, now, ErrTimeout)
+	if result.Err != nil && w.errand == spend && w.check.Cost > 0 && w.losses >= contendedAfter {
+		result = Result{Decision: e.view.allow(w.check.Limit, e.unspent(), now)}
+		result.Allowed, result.RetryAfter = false, time.Second
+	}
+	if w.left = true; result.Err == nil && w.errand == spend {
+		w.errand = settled // answered, so a later swap must not charge it
+	}
+	return result
+}
