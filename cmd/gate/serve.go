@@ -1,0 +1,58 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/gate/gate/internal/app"
+	"github.com/gate/gate/internal/settings"
+)
+
+type serveCommand struct{}
+
+func (serveCommand) Help() string {
+	return `It needs a key source (API_KEYS_FILE or SECRETS_MANAGER_ENABLED=true) or
+RLS rules (RATELIMIT_RULES), and the tables that "gate tables create" makes.
+REST is on port 8080 and gRPC on 127.0.0.1:8081.
+
+	AWS_REGION=us-east-1 API_KEYS_FILE=keys.json gate serve`
+}
+
+func (serveCommand) Run(ctx context.Context, sh shell) error {
+	s, err := settings.Load(sh.env)
+	if err != nil {
+		return err
+	}
+	return app.Run(ctx, s, app.Options{Log: sh.stderr})
+}
+
+// devFolder is under the working folder, so each project has its own records.
+const devFolder = ".gate"
+
+type devCommand struct{}
+
+func (devCommand) Help() string {
+	return `It is "gate serve" with other defaults: both ports on loopback, records in
+./` + devFolder + `, the public built-in keys, quotas and the dashboard. Any setting
+overrides them:
+
+	SERVER_PORT=9090 POLICY_FILE=policy.yaml gate dev`
+}
+
+func (devCommand) Run(ctx context.Context, sh shell) error {
+	s, err := settings.Load(sh.env.Over(settings.DevDefaults(devFolder)))
+	if err != nil {
+		return err
+	}
+	return app.Run(ctx, s, app.Options{Log: sh.stderr, Dev: true, Started: func(at app.Addresses) {
+		key := "test-api-key"
+		if s.Keys.File != "" || s.Keys.SecretsManager {
+			key = "YOUR_KEY"
+		}
+		fmt.Fprintf(sh.stdout, "\nGate is up: REST on %s, gRPC on %s. Try it:\n\n", at.REST, at.GRPC)
+		fmt.Fprintf(sh.stdout, "  curl -i http://%s/v1/ratelimit/check -H 'Authorization: Bearer %s' -d '{\"key\":\"user:1\"}'\n\n", at.REST, key)
+		if s.REST.Dashboard {
+			fmt.Fprintf(sh.stdout, "Dashboard: http://%s/dashboard\n\n", at.REST)
+		}
+	}})
+}

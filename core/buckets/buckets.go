@@ -1,0 +1,114 @@
+// Package buckets applies a client's profile to its named rate-limit buckets,
+// and answers by the degradation mode when the store cannot.
+package buckets
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/gate/gate/core/keys"
+	"github.com/gate/gate/core/limits"
+	"github.com/gate/gate/core/store"
+)
+
+// Kind marks the records of a tenant's own buckets.
+const Kind store.Kind = "bucket"
+
+// Key names one of a tenant's buckets.
+func Key(tenant keys.Tenant, name string) store.Key { return store.NewKey(Kind, string(tenant), name) }
+
+// Config is what holds for every bucket.
+type Config struct {
+	Algorithm limits.Algorithm
+	Mode      Mode
+	// Profiles returns the profiles now in force, one for each tier among them.
+	Profiles func() limits.Profiles
+}
+
+// A Service decides on buckets.
+type Service struct {
+	limiter *limits.Limiter
+	config  Config
+}
+
+// New returns a Service that keeps its buckets in limiter.
+func New(limiter *limits.Limiter, config Config) *Service {
+	return &Service{limiter: limiter, config: config}
+}
+
+// Mode is the degradation mode of the process.
+func (s *Service) Mode() Mode { return s.config.Mode }
+
+// Limit reads a profile for the algorithm in use.
+func (s *Service) Limit(profile limits.Profile) limits.Limit {
+	return profile.Limit(s.config.Algorithm)
+}
+
+// ProfileOf returns the profile that the client's key names, or else its tier's.
+func (s *Service) ProfileOf(client *keys.Client) limits.Profile {
+	profiles := s.config.Profiles()
+	if profile, ok := profiles[client.Profile]; ok {
+		return profile
+	}
+	return profiles[client.Tier.String()]
+}
+
+// A Request spends from one of the caller's buckets.
+type Request struct {
+	Key     string
+	Cost    int64
+	Profile *string // a narrower profile than the client's own, if any
+}
+
+// InvalidError is a request that no bucket could ever admit.
+type InvalidError string
+
+func (e InvalidError) Error() string { return string(e) }
+
+// ProfileError is a request for a wider profile than the client's own.
+type ProfileError string
+
+func (e ProfileError) Error() string { return string(e) }
+
+// Check decides a request. Its only errors are InvalidError and ProfileError.
+func (s *Service) Check(ctx context.Context, client *keys.Client, request Request) (Verdict, error) {
+	if request.Cost < 1 {
+		return Verdict{}, InvalidError("cost must be positive")
+	}
+	own := s.ProfileOf(client)
+	profile := own
+	if name := request.Profile; name != nil {
+		var known bool
+		if profile, known = s.config.Profiles()[*name]; !known {
+			return Verdict{}, InvalidError(fmt.Sprintf("unknown profile '%s'", *name))
+		}
+		if !profile.Within(own) {
+			return Verdict{}, ProfileError(fmt.Sprintf("profile '%s' exceeds the %s tier's limits", *name, client.Tier))
+		}
+	}
+	if err := Fits(request.Cost, profile.Capacity); err != nil {
+		return Verdict{}, err
+	}
+	return s.Charge(ctx, s.config.Mode, limits.Check{
+		Key:     Key(client.Tenant, request.Key),
+		Limit:   s.Limit(profile),
+		Cost:    request.Cost,
+		Fresh:   true,
+		NoLease: profile != own,
+	}), nil
+}
+
+// Fits returns an InvalidError for a cost that a full bucket could not cover.
+func Fits(cost, capacity int64) error {
+	if cost > capacity {
+		return InvalidError(fmt.Sprintf("cost %d exceeds the profile's capacity %d, so it can never be admitted", cost, capacity))
+	}
+	return nil
+}
+
+// Status reads one of the client's buckets from the store, and spends nothing.
+func (s *Service) Status(ctx context.Context, client *keys.Client, name string) (Verdict, error) {
+	key, limit := Key(client.Tenant, name), s.Limit(s.ProfileOf(client))
+	decision, err := s.limiter.Status(ctx, key, limit)
+	return Verdict{Decision: decision, Key: key, Limit: limit.Capacity}, err
+}

@@ -1,0 +1,48 @@
+// Package keys says who a caller is and what it may do: API keys, tiers,
+// permissions, and the throttles on presenting a key.
+package keys
+
+import (
+	"time"
+
+	"github.com/gate/gate/core/enum"
+)
+
+// A Tenant is a key entry's apiKeyId. Every record belongs to one.
+type Tenant string
+
+// A Client is the holder of one API key. It is never modified once loaded.
+type Client struct {
+	Tenant      Tenant
+	Name        string
+	Tier        Tier
+	Permissions Permission
+	Scopes      []string  // what gateway routes may ask for
+	Profile     string    // if set, it stands in for the tier's
+	Org         string    // the org that the gateway charges; the tenant if the entry names none
+	ExpiresAt   time.Time // zero for never
+}
+
+// May reports whether the client holds the permission.
+func (c *Client) May(p Permission) bool { return c.Permissions&p == p }
+
+// A Tier picks a client's profile. A greater tier is a higher one.
+type Tier uint8
+
+// The tiers, lowest first.
+const (
+	Free Tier = iota
+	Basic
+	Premium
+	Enterprise
+)
+
+var tierNames = []string{"free", "basic", "premium", "enterprise"}
+
+func (t Tier) String() string { return tierNames[t] }
+
+// MarshalText implements encoding.TextMarshaler.
+func (t Tier) MarshalText() ([]byte, error) { return []byte(t.String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (t *Tier) UnmarshalText(text []byte) error { return enum.Parse(t, text, tierNames) }

@@ -1,0 +1,7 @@
+package app
+
+import "context"
+
+type gatewayParts struct{}
+
+func (a *app) openGateway(context.Context) error { return nil }

@@ -1,0 +1,89 @@
+package app
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"slices"
+	"sync/atomic"
+	"time"
+)
+
+// lifecycle is what the steps have asked to happen as Gate starts and stops.
+type lifecycle struct {
+	servers  []func() error
+	drainers []func()
+	stoppers []func(context.Context)
+	draining atomic.Bool
+}
+
+// listen binds a port at once, so that a taken one fails the start, and serves
+// it when every step is done. The error names the settings that chose it.
+func (a *app) listen(ctx context.Context, names, address string, serve func(net.Listener) error) (net.Addr, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", names, err)
+	}
+	a.servers = append(a.servers, func() error { return serve(listener) })
+	a.onStop(func(context.Context) { _ = listener.Close() }) // its server may have done so
+	return listener.Addr(), nil
+}
+
+// background runs task until its turn to stop comes, and then waits for it.
+func (a *app) background(task func(context.Context)) {
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		task(ctx)
+	}()
+	a.onStop(func(deadline context.Context) {
+		cancel()
+		select {
+		case <-done:
+		case <-deadline.Done():
+		}
+	})
+}
+
+// onDrain calls f when Gate is told to stop, while it still serves.
+func (a *app) onDrain(f func()) { a.drainers = append(a.drainers, f) }
+
+// onStop calls f after the drain, before all that were registered earlier.
+func (a *app) onStop(f func(context.Context)) { a.stoppers = append(a.stoppers, f) }
+
+func (a *app) run(ctx context.Context) error {
+	defer a.stop()
+	ended := make(chan error, len(a.servers))
+	for _, serve := range a.servers {
+		go func() { ended <- serve() }()
+	}
+	a.log.Info("serving", "rest", a.addresses.REST, "grpc", a.addresses.GRPC, "store", a.settings.Storage.Backend.String())
+	if a.options.Started != nil {
+		a.options.Started(a.addresses)
+	}
+	select {
+	case err := <-ended:
+		return fmt.Errorf("a server stopped: %w", err)
+	case <-ctx.Done():
+	}
+
+	delay := a.settings.Process.DrainDelay.Duration()
+	a.log.Info("draining", "delay", delay.String())
+	a.draining.Store(true)
+	for _, drain := range a.drainers {
+		drain()
+	}
+	time.Sleep(delay)
+	return nil
+}
+
+// stop gives each stopper the whole timeout, so that a stuck request cannot use
+// up the time for handing back leases and flushing events.
+func (a *app) stop() {
+	for _, stop := range slices.Backward(a.stoppers) {
+		ctx, cancel := context.WithTimeout(context.Background(), a.settings.Process.ShutdownTimeout.Duration())
+		stop(ctx)
+		cancel()
+	}
+}

@@ -1,0 +1,70 @@
+// Package configfile finds, reads and watches the files that operators edit.
+package configfile
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	// MaxSize is the most text that one file may hold.
+	MaxSize = 32 << 20
+	// maxDepth also ends a loop of links.
+	maxDepth = 8
+)
+
+// Read returns a file's text in UTF-8, without a byte order mark.
+func Read(path string) ([]byte, error) {
+	file, err := os.Open(filepath.Clean(path))
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), MaxSize+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(text) > MaxSize {
+		return nil, fmt.Errorf("%s is larger than %d MiB", path, MaxSize>>20)
+	}
+	return text, nil
+}
+
+// List returns path if it is a file, and otherwise the files below it in name
+// order. It follows links and skips hidden names, so that each file of a
+// Kubernetes ConfigMap is listed once.
+func List(path string) ([]string, error) { return list(path, maxDepth) }
+
+func list(path string, depth int) ([]string, error) {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		if depth == maxDepth && err != nil {
+			return nil, err
+		}
+		return []string{path}, nil // a broken link fails when it is read, and spares its siblings
+	}
+	if depth == 0 {
+		return nil, fmt.Errorf("%s: folders are nested more than %d deep", path, maxDepth)
+	}
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		return nil, err
+	}
+	var files []string
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), ".") {
+			continue
+		}
+		below, err := list(filepath.Join(path, entry.Name()), depth-1)
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, below...)
+	}
+	return files, nil
+}
