@@ -3,6 +3,7 @@
 package keys
 
 import (
+	"slices"
 	"time"
 
 	"github.com/gate/gate/core/enum"
@@ -25,6 +26,9 @@ type Client struct {
 
 // May reports whether the client holds the permission.
 func (c *Client) May(p Permission) bool { return c.Permissions&p == p }
+
+// HasScope reports whether the client's entry lists the scope, letter for letter.
+func (c *Client) HasScope(scope string) bool { return slices.Contains(c.Scopes, scope) }
 
 // A Tier picks a client's profile. A greater tier is a higher one.
 type Tier uint8

@@ -1,7 +1,16 @@
 package app
 
-import "context"
+import (
+	"context"
+	"time"
 
-type eventParts struct{}
+	"github.com/gate/gate/core/events"
+)
 
-func (a *app) openEvents(context.Context) error { return nil }
+type eventParts struct{ events *events.Bus }
+
+func (a *app) openEvents(context.Context) error {
+	a.events = events.NewBus(time.Now)
+	a.background(a.events.Run)
+	return nil
+}

@@ -1,7 +1,18 @@
 package app
 
-import "context"
+import (
+	"context"
+	"time"
 
-type keyParts struct{}
+	"github.com/gate/gate/core/keys"
+)
 
-func (a *app) openKeys(context.Context) error { return nil }
+type keyParts struct{ ring *keys.Ring }
+
+func (a *app) openKeys(context.Context) error {
+	a.ring = keys.NewRing(nil, time.Now)
+	if s := a.settings.Keys; s.BuiltIn && s.File == "" && !s.SecretsManager {
+		a.ring.Replace(keys.BuiltIn())
+	}
+	return nil
+}

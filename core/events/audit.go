@@ -1,0 +1,69 @@
+package events
+
+import "github.com/gate/gate/core/keys"
+
+// A KeyFault is why a key was refused.
+type KeyFault string
+
+// The faults.
+const (
+	MissingKey   KeyFault = "missing"
+	InvalidKey   KeyFault = "invalid" // unknown, revoked, expired or sent twice
+	ThrottledKey KeyFault = "throttled"
+)
+
+// KeyRefused is a request that did not get past authentication. It holds no
+// part of the key.
+type KeyRefused struct {
+	Face      Face     `json:"face"`
+	RequestID string   `json:"request_id"`
+	Source    string   `json:"source"` // the caller's address
+	Reason    KeyFault `json:"reason"`
+}
+
+// PermissionRefused is a request with a good key that lacks something.
+type PermissionRefused struct {
+	Face      Face        `json:"face"`
+	RequestID string      `json:"request_id"`
+	Tenant    keys.Tenant `json:"tenant"`
+	Route     string      `json:"route"`
+	Required  string      `json:"required"` // a permission, scope, tier or profile
+}
+
+// KeyChange is a tenant whose keys differ after a reload. Each replica reports it.
+type KeyChange struct {
+	Tenant keys.Tenant     `json:"tenant"`
+	Change keys.ChangeKind `json:"change"`
+}
+
+// An AdminAction is a repair.
+type AdminAction string
+
+// The repairs.
+const (
+	ResetBucket  AdminAction = "reset_bucket"
+	ResetCounter AdminAction = "reset_counter"
+	ResetQuota   AdminAction = "reset_quota"
+	ReleaseClaim AdminAction = "release_claim"
+)
+
+// AdminChange is a repair by an operator.
+type AdminChange struct {
+	RequestID string      `json:"request_id"`
+	Actor     keys.Tenant `json:"actor"` // whose key asked for it
+	Action    AdminAction `json:"action"`
+	Tenant    keys.Tenant `json:"tenant"` // whose record it is; empty for an RLS counter
+	Target    string      `json:"target"` // the record, by the name that people know
+}
+
+// Type implements Event.
+func (KeyRefused) Type() Type { return TypeKeyRefused }
+
+// Type implements Event.
+func (PermissionRefused) Type() Type { return TypePermissionRefused }
+
+// Type implements Event.
+func (KeyChange) Type() Type { return TypeKeyChange }
+
+// Type implements Event.
+func (AdminChange) Type() Type { return TypeAdminChange }

@@ -1,0 +1,75 @@
+package keys
+
+import (
+	"crypto/sha256"
+	"strings"
+	"sync/atomic"
+	"time"
+)
+
+// A Digest is the SHA-256 of a key, which is all that Gate keeps of it.
+type Digest [sha256.Size]byte
+
+// DigestOf hashes a key.
+func DigestOf(secret string) Digest {
+	var buf [128]byte // keeps the copy off the heap
+	return sha256.Sum256(append(buf[:0], secret...))
+}
+
+// A Set is the active keys. It is never modified once in a Ring.
+type Set map[Digest]*Client
+
+// BuiltIn returns the public keys for development.
+func BuiltIn() Set {
+	set := Set{}
+	add := func(secret string, tenant Tenant, name string, tier Tier, more Permission) {
+		set[DigestOf(secret)] = &Client{Tenant: tenant, Name: name, Tier: tier, Permissions: Standard | Gateway | more, Org: string(tenant)}
+	}
+	add("test-api-key", "key_test", "Test Client", Premium, 0)
+	add("free-api-key", "key_free", "Free Client", Free, 0)
+	add("admin-api-key", "key_admin", "Admin Client", Enterprise, AdminMetrics|Mesh|Admin)
+	return set
+}
+
+// A Ring holds the live key set. It is safe for concurrent use.
+type Ring struct {
+	set atomic.Pointer[Set]
+	now func() time.Time
+}
+
+// NewRing returns a Ring that holds set, which may be nil.
+func NewRing(set Set, now func() time.Time) *Ring {
+	r := &Ring{now: now}
+	r.set.Store(&set)
+	return r
+}
+
+// Authenticate returns the holder of a key that is active and has not expired.
+// It looks up a digest, so its timing says nothing about any key.
+func (r *Ring) Authenticate(secret string) (*Client, bool) {
+	client := r.Set()[DigestOf(secret)]
+	if client == nil || secret == "" || client.expired(r.now) {
+		return nil, false
+	}
+	return client, true
+}
+
+func (c *Client) expired(now func() time.Time) bool {
+	return !c.ExpiresAt.IsZero() && !now().Before(c.ExpiresAt)
+}
+
+// Set returns the keys now held, expired ones included.
+func (r *Ring) Set() Set { return *r.set.Load() }
+
+// Replace puts set in force, and returns the one before.
+func (r *Ring) Replace(set Set) Set { return *r.set.Swap(&set) }
+
+// Presented picks the key from the values of the Authorization and X-Api-Key
+// headers. It is empty if there is none.
+func Presented(authorization, apiKey string) string {
+	scheme, key, _ := strings.Cut(strings.TrimSpace(authorization), " ")
+	if strings.EqualFold(scheme, "Bearer") || strings.EqualFold(scheme, "ApiKey") {
+		return strings.TrimSpace(key)
+	}
+	return strings.TrimSpace(apiKey)
+}

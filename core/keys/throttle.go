@@ -1,0 +1,135 @@
+package keys
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/maypok86/otter/v2"
+)
+
+// A forgotten source or tenant starts a new minute. Sources come from callers;
+// tenants come from key lists, which cannot hold this many.
+const (
+	maxSources = 100_000
+	maxTenants = 1_000_000
+)
+
+// The two ways for a key to fail.
+var (
+	ErrMissing = errors.New("no API key")
+	ErrUnknown = errors.New("unknown API key")
+)
+
+// ThrottledError refuses a key or a source until its minute ends.
+type ThrottledError struct {
+	Tenant       Tenant // empty if it is the source that is throttled
+	RetrySeconds int64
+}
+
+func (e *ThrottledError) Error() string {
+	return fmt.Sprintf("Rate limited. Retry after %d seconds", e.RetrySeconds)
+}
+
+// ThrottleConfig gives the two limits, each for one replica.
+type ThrottleConfig struct {
+	RequestsPerMinute    int64 // for each tenant
+	UnknownKeysPerMinute int64 // for each source
+	Now                  func() time.Time
+}
+
+// A Throttle authenticates REST callers, and slows both those who guess keys
+// and those who send a good one too fast.
+type Throttle struct {
+	ring     *Ring
+	requests minutes[Tenant]
+	guesses  minutes[netip.Addr]
+}
+
+// NewThrottle puts a Throttle in front of ring.
+func NewThrottle(ring *Ring, config ThrottleConfig) *Throttle {
+	return &Throttle{
+		ring:     ring,
+		requests: newMinutes[Tenant](config.RequestsPerMinute, maxTenants, config.Now),
+		guesses:  newMinutes[netip.Addr](config.UnknownKeysPerMinute, maxSources, config.Now),
+	}
+}
+
+// Authenticate returns the key's holder, or ErrMissing, ErrUnknown or a
+// *ThrottledError. From a source that has used up its guesses, no key is looked up.
+func (t *Throttle) Authenticate(secret string, source netip.Addr) (*Client, error) {
+	if secret == "" {
+		return nil, ErrMissing
+	}
+	source = source.Unmap().WithZone("")
+	if wait := t.guesses.wait(source); wait > 0 {
+		return nil, throttled("", wait)
+	}
+	client, known := t.ring.Authenticate(secret)
+	if !known {
+		if wait := t.guesses.take(source); wait > 0 {
+			return nil, throttled("", wait)
+		}
+		return nil, ErrUnknown
+	}
+	if wait := t.requests.take(client.Tenant); wait > 0 {
+		return nil, throttled(client.Tenant, wait)
+	}
+	return client, nil
+}
+
+func throttled(tenant Tenant, wait time.Duration) error {
+	return &ThrottledError{Tenant: tenant, RetrySeconds: int64((wait + time.Second - 1) / time.Second)}
+}
+
+// minutes counts, for each name, within a minute that starts at its first use.
+type minutes[Name comparable] struct {
+	limit int64
+	now   func() time.Time
+	table *otter.Cache[Name, *minute]
+}
+
+type minute struct {
+	mu   sync.Mutex
+	ends time.Time
+	used int64
+}
+
+func newMinutes[Name comparable](limit int64, names int, now func() time.Time) minutes[Name] {
+	return minutes[Name]{limit: limit, now: now, table: otter.Must(&otter.Options[Name, *minute]{MaximumSize: names})}
+}
+
+// wait is the time left in a minute that is used up. It counts nothing.
+func (m *minutes[Name]) wait(name Name) time.Duration {
+	current, ok := m.table.GetIfPresent(name)
+	if !ok {
+		return 0
+	}
+	current.mu.Lock()
+	defer current.mu.Unlock()
+	if current.used < m.limit {
+		return 0
+	}
+	return current.ends.Sub(m.now())
+}
+
+// take counts one use, or returns the time left in a minute that is used up.
+func (m *minutes[Name]) take(name Name) time.Duration {
+	current, ok := m.table.GetIfPresent(name)
+	if !ok {
+		current, _ = m.table.SetIfAbsent(name, &minute{})
+	}
+	now := m.now()
+	current.mu.Lock()
+	defer current.mu.Unlock()
+	if !now.Before(current.ends) {
+		current.ends, current.used = now.Add(time.Minute), 0
+	}
+	if current.used >= m.limit {
+		return current.ends.Sub(now)
+	}
+	current.used++
+	return 0
+}
