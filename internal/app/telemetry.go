@@ -3,17 +3,76 @@ package app
 import (
 	"context"
 	"log/slog"
+	"net/http"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/gate/gate/internal/settings"
+	"github.com/gate/gate/internal/telemetry"
 )
 
 type telemetryParts struct {
-	log     *slog.Logger
-	metrics *prometheus.Registry
+	log       *slog.Logger
+	metrics   *prometheus.Registry
+	telemetry *telemetry.Telemetry
 }
 
-func (a *app) openTelemetry(context.Context) error {
-	a.log = slog.New(slog.NewJSONHandler(a.options.Log, nil))
+func (a *app) openTelemetry(ctx context.Context) error {
+	s := a.settings.Telemetry
+	options := &slog.HandlerOptions{Level: s.LogLevel}
+	if s.LogFormat == settings.LogText {
+		a.log = slog.New(slog.NewTextHandler(a.options.Log, options))
+	} else {
+		a.log = slog.New(slog.NewJSONHandler(a.options.Log, options))
+	}
+	tracer, err := a.openTraces(ctx)
+	if err != nil {
+		return err
+	}
 	a.metrics = prometheus.NewRegistry()
+	a.telemetry = telemetry.New(a.log, a.metrics, tracer)
+	return a.openPrivatePort(ctx)
+}
+
+func (a *app) openTraces(ctx context.Context) (tracer trace.Tracer, err error) {
+	if s := a.settings.Telemetry.Traces; s.Enabled() {
+		provider, err := telemetry.OpenTraces(ctx, a.log, s.OverGRPC())
+		if err != nil {
+			return nil, err
+		}
+		a.onStop(func(deadline context.Context) {
+			if err := provider.Shutdown(deadline); err != nil {
+				a.log.Warn("the last spans were not sent", "error", err)
+			}
+		})
+		tracer = provider.Tracer("github.com/gate/gate")
+	}
+	return tracer, nil
+}
+
+func (a *app) openPrivatePort(ctx context.Context) error {
+	s := a.settings.Telemetry
+	if s.MetricsAddr == "" {
+		return nil
+	}
+	var metrics prometheus.Gatherer
+	if s.Prometheus {
+		metrics = a.metrics
+	}
+	// No write timeout: a profile takes as long as its caller asks.
+	server := &http.Server{
+		Handler:           telemetry.PrivateHandler(metrics),
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		ErrorLog:          slog.NewLogLogger(a.log.Handler(), slog.LevelWarn),
+	}
+	address, err := a.listen(ctx, "METRICS_ADDR", string(s.MetricsAddr), server.Serve)
+	if err != nil {
+		return err
+	}
+	a.onStop(func(context.Context) { _ = server.Close() }) // a scrape is not worth waiting for
+	a.log.Info("serving metrics", "address", address.String())
 	return nil
 }

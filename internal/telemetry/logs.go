@@ -1,0 +1,43 @@
+package telemetry
+
+import (
+	"log/slog"
+	"strings"
+	"sync/atomic"
+
+	"golang.org/x/time/rate"
+)
+
+// maxText is the most of a caller's text that a log line or a span keeps.
+const maxText = 256
+
+// clip copies, since the text may be a view of a buffer that is used again, and
+// mends it, since one bad byte would lose a whole batch of spans.
+func clip(text string) string {
+	return strings.Clone(strings.ToValidUTF8(text[:min(len(text), maxText)], "\uFFFD"))
+}
+
+// A CappedLog is for lines that callers or an outage can cause without end.
+type CappedLog struct {
+	log        *slog.Logger
+	limit      *rate.Limiter
+	suppressed atomic.Uint64
+}
+
+// NewCappedLog allows burst lines at once, and perSecond after that.
+func NewCappedLog(log *slog.Logger, perSecond rate.Limit, burst int) *CappedLog {
+	return &CappedLog{log: log, limit: rate.NewLimiter(perSecond, burst)}
+}
+
+// Take returns a logger for one line, if the cap allows one. The line will say
+// how many were suppressed before it.
+func (c *CappedLog) Take() (*slog.Logger, bool) {
+	if !c.limit.Allow() {
+		c.suppressed.Add(1)
+		return nil, false
+	}
+	if n := c.suppressed.Swap(0); n > 0 {
+		return c.log.With("suppressed", n), true
+	}
+	return c.log, true
+}

@@ -1,0 +1,88 @@
+package telemetry
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+)
+
+// A Source is something that Gate loads, and loads again when it changes.
+type Source string
+
+// The sources.
+const (
+	Rules  Source = "rules"
+	Policy Source = "policy"
+	Keys   Source = "keys"
+	TLS    Source = "tls"
+)
+
+// Hash names some content in a few characters, for Loaded.
+func Hash(parts ...[]byte) string {
+	whole := sha256.New()
+	for _, part := range parts {
+		sum := sha256.Sum256(part)
+		whole.Write(sum[:])
+	}
+	return hex.EncodeToString(whole.Sum(nil)[:8])
+}
+
+type sources struct {
+	mu      sync.Mutex
+	reloads *prometheus.CounterVec
+	hashes  *prometheus.GaugeVec
+	failing *prometheus.GaugeVec
+	current map[Source]string
+}
+
+func (s *sources) register(registry prometheus.Registerer) {
+	series := promauto.With(registry)
+	s.reloads = series.NewCounterVec(prometheus.CounterOpts{
+		Name: "gate_reloads_total", Help: "Loads of a source, the first included.",
+	}, []string{"source", "result"})
+	s.hashes = series.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "gate_config_info", Help: "Always 1. Its hash is the same on replicas that have loaded the same.",
+	}, []string{"source", "hash"})
+	s.failing = series.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "gate_reload_failing", Help: "1 while the latest load of a source has failed, in whole or in part.",
+	}, []string{"source"})
+	s.current = map[Source]string{}
+	// A counter that starts at 0 shows its first failure as an increase.
+	for _, source := range []Source{Rules, Policy, Keys, TLS} {
+		s.reloads.WithLabelValues(string(source), "ok")
+		s.reloads.WithLabelValues(string(source), "error")
+		s.failing.WithLabelValues(string(source))
+	}
+}
+
+// Loaded counts a load, the first included, and shows the Hash of what is now
+// in force. It logs a hash that is new.
+func (t *Telemetry) Loaded(source Source, hash string) {
+	t.sources.reloads.WithLabelValues(string(source), "ok").Inc()
+	t.sources.failing.WithLabelValues(string(source)).Set(0)
+	t.InForce(source, hash)
+}
+
+// LoadFailed counts and logs a load that was refused, in whole or in part.
+func (t *Telemetry) LoadFailed(source Source, err error) {
+	t.sources.reloads.WithLabelValues(string(source), "error").Inc()
+	t.sources.failing.WithLabelValues(string(source)).Set(1)
+	t.log.Error("reload failed", "source", string(source), "error", err)
+}
+
+// InForce shows a hash without counting a load. Use it with LoadFailed when a
+// part of the load took effect.
+func (t *Telemetry) InForce(source Source, hash string) {
+	s := &t.sources
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if was := s.current[source]; was != hash {
+		s.current[source] = hash
+		s.hashes.WithLabelValues(string(source), hash).Set(1)
+		s.hashes.DeleteLabelValues(string(source), was)
+		t.log.Info("loaded", "source", string(source), "hash", hash)
+	}
+}

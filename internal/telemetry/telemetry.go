@@ -1,0 +1,47 @@
+// Package telemetry is how a running Gate is seen from outside: metrics, logs
+// and traces. No metric's label holds a caller's text.
+package telemetry
+
+import (
+	"log/slog"
+	"runtime"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/gate/gate/core/events"
+	"github.com/gate/gate/internal/build"
+)
+
+// Telemetry holds what the faces and the loaders of files report to.
+type Telemetry struct {
+	REST, Gateway, RLS *Face
+
+	log     *slog.Logger
+	sources sources
+}
+
+// New registers Gate's common series. With a nil tracer there are no spans.
+func New(log *slog.Logger, registry prometheus.Registerer, tracer trace.Tracer) *Telemetry {
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	promauto.With(registry).NewGauge(prometheus.GaugeOpts{
+		Name: "gate_build_info", Help: "Always 1. Its labels say which Gate this is.",
+		ConstLabels: prometheus.Labels{"version": build.Version(), "commit": build.Commit(), "goversion": runtime.Version()},
+	}).Set(1)
+
+	t := &Telemetry{
+		REST:    newFace(events.REST, log, registry, tracer),
+		Gateway: newFace(events.Gateway, log, registry, tracer),
+		RLS:     newFace(events.RLS, log, registry, tracer),
+		log:     log,
+	}
+	t.sources.register(registry)
+	return t
+}
+
+// Discard returns a Telemetry that nobody reads.
+func Discard() *Telemetry {
+	return New(slog.New(slog.DiscardHandler), prometheus.NewRegistry(), nil)
+}
