@@ -151,14 +151,20 @@ func (e *entry) see(s state, revision store.Revision, now instant) {
 	e.view, e.revision, e.seen, e.failedAt, e.broken = s, revision, now, 0, false
 	switch o := e.offer; {
 	case o != nil && s.lists(o.id):
-		if o.replaces != 0 && o.replaces == e.leaseID() {
-			o.left += e.lease.left
-		}
+		o.left = e.offered()
 		e.hold(&o.holding)
 	case !s.lists(e.leaseID()):
 		e.hold(nil)
 	}
 	e.offer = nil
+}
+
+// offered is what the offer would leave to spend if it stood now.
+func (e *entry) offered() int64 {
+	if e.lease != nil && e.lease.id == e.offer.replaces {
+		return e.offer.left + e.lease.left
+	}
+	return e.offer.left
 }
 
 // hold replaces the lease, and arranges to hand the new one back at its end.

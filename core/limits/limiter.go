@@ -81,6 +81,8 @@ func (l *Limiter) Keys() int { return l.entries.EstimatedSize() }
 // own lease counts as remaining.
 func (l *Limiter) Status(ctx context.Context, key store.Key, limit Limit) (Decision, error) {
 	id := recordID{key: key, algorithm: limit.Algorithm}
+	// A renewal may land on either side of the read.
+	before := l.held(id)
 	records, err := l.store.Read(ctx, id.storeKey())
 	if err != nil {
 		return Decision{}, err
@@ -91,25 +93,31 @@ func (l *Limiter) Status(ctx context.Context, key store.Key, limit Limit) (Decis
 		return Decision{}, err
 	}
 	s.advance(limit, now)
-	var unspent int64
-	if cached, ok := l.entries.GetEntryQuietly(id); ok {
-		unspent = cached.Value.unspentIn(&s)
+	for _, own := range append(l.held(id), before...) {
+		if s.lists(own.id) {
+			return s.look(limit, own.amount, now), nil
+		}
 	}
-	return s.look(limit, unspent, now), nil
+	return s.look(limit, 0, now), nil
 }
 
-// unspentIn is unspent for a record that may be a renewal ahead of the view.
-func (e *entry) unspentIn(s *state) (left int64) {
+// held lists what is left of this replica's lease on a key, under each ID that
+// the record may know it by.
+func (l *Limiter) held(id recordID) (own []lease) {
+	cached, ok := l.entries.GetEntryQuietly(id)
+	if !ok {
+		return nil
+	}
+	e := cached.Value
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	renewed := e.offer != nil && s.lists(e.offer.id)
-	if renewed {
-		left = e.offer.left
+	if e.lease != nil {
+		own = append(own, lease{id: e.lease.id, amount: e.lease.left})
 	}
-	if h := e.lease; h != nil && (s.lists(h.id) || renewed && e.offer.replaces == h.id) {
-		left += h.left
+	if e.offer != nil {
+		own = append(own, lease{id: e.offer.id, amount: e.offered()})
 	}
-	return left
+	return own
 }
 
 // Reset forgets what a key has used. Other replicas see that within a second.

@@ -25,7 +25,7 @@ const (
 	spend    errand = iota // decide the check
 	giveBack               // undo the charge on the receipt
 	reset                  // forget all usage
-	settled                // a refund that may have been applied, and is not repeated
+	settled                // change nothing: it has its answer, or is a refund that may have been applied
 )
 
 // A waiter is a check that memory could not answer. Its entry's lock guards it.
@@ -68,7 +68,7 @@ func (w *waiter) answer(r Result) {
 // forgotten reports whether w can be dropped unanswered. Refunds, and costs
 // that count even when refused, are recorded though nobody waits.
 func (w *waiter) forgotten() bool {
-	return w.left && w.errand == spend && w.check.Cost >= 0 && !w.check.Limit.ChargeRefusals
+	return w.left && (w.errand == settled || w.errand == spend && w.check.Cost >= 0 && !w.check.Limit.ChargeRefusals)
 }
 
 // lose notes a lost swap. If an earlier send of it may have been applied, a
