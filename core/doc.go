@@ -1,0 +1,4 @@
+// Package core holds every decision that Gate makes, one sub-package a subject.
+// Nothing below it knows a transport, a metrics library or AWS: the faces
+// translate into it, and the stores implement its contract.
+package core
