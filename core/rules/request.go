@@ -1,0 +1,73 @@
+// Package rules holds the descriptor rules of Envoy's RateLimitService: the
+// tree that they form, how a descriptor finds its rule, and the verdict that a
+// request's counters add up to.
+package rules
+
+import "strings"
+
+// ReportDomain is reserved for what Envoy tells the gateway at a stream's end.
+// It has no rules, and its calls are never limited.
+const ReportDomain = "gate.report"
+
+// A Request asks whether a call may pass. Its slices are reused once it has
+// been answered, and its strings may hold any bytes.
+type Request struct {
+	Domain      string
+	Descriptors []Descriptor
+	// Hits is the cost of descriptors that name none. 0 means 1.
+	Hits uint32
+}
+
+// A Descriptor is a path through a domain's rules.
+type Descriptor struct {
+	Entries []Entry
+	// Hits is its own cost if HasHits. 0 then looks without charging.
+	Hits    uint64
+	HasHits bool
+	// Refund gives the cost back instead of charging it.
+	Refund bool
+	// Override stands in for the rules if HasOverride, and if it is valid.
+	Override    Override
+	HasOverride bool
+}
+
+// An Entry is one step of a Descriptor.
+type Entry struct{ Key, Value string }
+
+// An Override is a limit that the proxy chose.
+type Override struct {
+	Count uint32
+	Unit  Unit
+	// Multiplier is the window's length in units. 0 means 1.
+	Multiplier uint32
+}
+
+// Cost is what d, one of the request's descriptors, charges or refunds.
+func (r *Request) Cost(d *Descriptor) uint64 {
+	if d.HasHits {
+		return d.Hits
+	}
+	return uint64(max(r.Hits, 1))
+}
+
+// Value returns the value of the first entry with the key.
+func (d *Descriptor) Value(key string) (string, bool) {
+	for _, entry := range d.Entries {
+		if entry.Key == key {
+			return entry.Value, true
+		}
+	}
+	return "", false
+}
+
+// ParseEntries reads entries as people write them: key=value, or a key alone
+// for an empty value.
+func ParseEntries(words []string) []Entry {
+	entries := make([]Entry, len(words))
+	for i, word := range words {
+		entries[i].Key, entries[i].Value, _ = strings.Cut(word, "=")
+	}
+	return entries
+}
+
+func (e Entry) String() string { return e.Key + "=" + e.Value }

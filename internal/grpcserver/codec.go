@@ -1,0 +1,62 @@
+package grpcserver
+
+import (
+	"google.golang.org/grpc/encoding"
+	"google.golang.org/grpc/encoding/proto"
+	"google.golang.org/grpc/mem"
+)
+
+// A Decoder is a request that reads its own protobuf bytes. That is faster than
+// the generated code, which also refuses strings that are not UTF-8.
+type Decoder interface {
+	// DecodeWire must copy whatever it keeps of wire.
+	DecodeWire(wire []byte) error
+}
+
+// An Encoder is a reply that writes its own protobuf bytes.
+type Encoder interface {
+	AppendWire(wire []byte) []byte
+}
+
+// Encoded is a reply in its final bytes. A handler returns one in place of an
+// Encoder that it wants back for reuse.
+type Encoded struct {
+	// These are all that gRPC needs for a short reply, in one allocation.
+	list   [1]mem.Buffer
+	buffer mem.SliceBuffer
+	short  [56]byte
+}
+
+// Encode encodes a reply at once.
+func Encode(reply Encoder) *Encoded {
+	e := new(Encoded)
+	e.buffer = reply.AppendWire(e.short[:0])
+	e.list[0] = &e.buffer
+	return e
+}
+
+// codec leaves every other message to the standard codec.
+type codec struct{ encoding.CodecV2 }
+
+func newCodec() codec { return codec{encoding.GetCodecV2(proto.Name)} }
+
+func (c codec) Marshal(message any) (mem.BufferSlice, error) {
+	switch reply := message.(type) {
+	case *Encoded:
+		return reply.list[:], nil
+	case Encoder:
+		return Encode(reply).list[:], nil
+	default:
+		return c.CodecV2.Marshal(message)
+	}
+}
+
+func (c codec) Unmarshal(data mem.BufferSlice, message any) error {
+	request, ok := message.(Decoder)
+	if !ok {
+		return c.CodecV2.Unmarshal(data, message)
+	}
+	wire := data.MaterializeToBuffer(mem.DefaultBufferPool())
+	defer wire.Free()
+	return request.DecodeWire(wire.ReadOnlyData())
+}

@@ -1,0 +1,126 @@
+// Package grpcserver is the port that proxies call: its tuning, TLS, who may
+// call, health and shutdown. The services on it live elsewhere.
+package grpcserver
+
+import (
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/health"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/reflection"
+)
+
+const (
+	// Workers keep their grown stacks from call to call. Calls beyond this many
+	// get a goroutine each.
+	streamWorkers = 128
+	// Fixed windows spare the pings that would estimate them.
+	streamWindow     = 1 << 20
+	connectionWindow = 16 << 20
+	// Envoy opens another connection when it has this many calls on one.
+	streamsPerConnection = 2048
+	maxMetadataBytes     = 256 << 10
+	handshakeTimeout     = 10 * time.Second
+	// A silent peer is pinged after this long, and dropped if it stays silent.
+	pingIdlePeer = time.Minute
+	// By default grpc-go hangs up on a proxy that pings more than every 5 minutes.
+	shortestPingGap = 500 * time.Millisecond
+	// upstreamHealthName is the service that envoyproxy/ratelimit reports on.
+	upstreamHealthName = "ratelimit"
+)
+
+// Config is how a Server listens.
+type Config struct {
+	Log *slog.Logger
+	// TLS is nil for plain text.
+	TLS *tls.Config
+	// Authorize, if set, vets every call but health checks. It returns a gRPC error.
+	Authorize func(context.Context) error
+
+	MaxMessageBytes int
+	// MaxCalls bounds the calls in progress. Any more fail at once.
+	MaxCalls int64
+	// A connection is asked to move after MaxAge, and closed MaxAgeGrace later.
+	MaxAge, MaxAgeGrace time.Duration
+}
+
+// Stats counts the calls that no service answered.
+type Stats struct {
+	Shed   atomic.Uint64
+	Panics atomic.Uint64
+}
+
+// A Server is a grpc.ServiceRegistrar. It has no interceptors.
+type Server struct {
+	Stats Stats
+
+	config Config
+	grpc   *grpc.Server
+	health *health.Server
+	calls  atomic.Int64
+}
+
+// New returns a Server with health and reflection.
+func New(config Config) *Server {
+	options := []grpc.ServerOption{
+		grpc.ForceServerCodecV2(newCodec()),
+		grpc.NumStreamWorkers(streamWorkers),
+		grpc.StaticStreamWindowSize(streamWindow),
+		grpc.StaticConnWindowSize(connectionWindow),
+		grpc.MaxConcurrentStreams(streamsPerConnection),
+		grpc.MaxRecvMsgSize(config.MaxMessageBytes),
+		grpc.MaxHeaderListSize(maxMetadataBytes),
+		grpc.ConnectionTimeout(handshakeTimeout),
+		grpc.KeepaliveParams(keepalive.ServerParameters{
+			Time: pingIdlePeer, MaxConnectionAge: config.MaxAge, MaxConnectionAgeGrace: config.MaxAgeGrace,
+		}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: shortestPingGap, PermitWithoutStream: true}),
+	}
+	if config.TLS != nil {
+		options = append(options, grpc.Creds(credentials.NewTLS(config.TLS)))
+	}
+	s := &Server{config: config, grpc: grpc.NewServer(options...), health: health.NewServer()}
+	grpc_health_v1.RegisterHealthServer(s.grpc, s.health)
+	s.health.SetServingStatus(upstreamHealthName, grpc_health_v1.HealthCheckResponse_SERVING)
+	reflection.Register(s)
+	return s
+}
+
+// RegisterService implements grpc.ServiceRegistrar. It guards the service's
+// methods, and reports health under its name.
+func (s *Server) RegisterService(service *grpc.ServiceDesc, implementation any) {
+	s.grpc.RegisterService(s.guard(*service), implementation)
+	s.health.SetServingStatus(service.ServiceName, grpc_health_v1.HealthCheckResponse_SERVING)
+}
+
+// GetServiceInfo lists the services, for reflection.
+func (s *Server) GetServiceInfo() map[string]grpc.ServiceInfo { return s.grpc.GetServiceInfo() }
+
+// Serve answers calls until Stop.
+func (s *Server) Serve(listener net.Listener) error { return s.grpc.Serve(listener) }
+
+// Drain fails every health check from now on. Calls are still answered.
+func (s *Server) Drain() { s.health.Shutdown() }
+
+// Stop takes no new calls and lets those in progress finish, until ctx ends.
+func (s *Server) Stop(ctx context.Context) {
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		s.grpc.GracefulStop()
+	}()
+	select {
+	case <-stopped:
+	case <-ctx.Done():
+		// Stop can wait behind a GracefulStop that waits for a stuck handler.
+		go s.grpc.Stop()
+	}
+}

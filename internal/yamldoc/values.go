@@ -1,0 +1,137 @@
+package yamldoc
+
+import (
+	"encoding"
+	"fmt"
+	"iter"
+	"math"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// In the methods below, what names the node in a message, and is usually its
+// key. A node of the wrong type is a problem. That, a nil node and a null all
+// give the zero value.
+
+// IsNull reports whether n is absent, empty, ~ or null.
+func IsNull(n *yaml.Node) bool {
+	return n == nil || n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null"
+}
+
+// Pairs yields a mapping's keys and values, in order.
+func (d *Doc) Pairs(n *yaml.Node, what string) iter.Seq2[*yaml.Node, *yaml.Node] {
+	if !d.is(n, yaml.MappingNode, what, "a mapping (key: value)") {
+		n = &yaml.Node{}
+	}
+	return pairs(n)
+}
+
+func pairs(mapping *yaml.Node) iter.Seq2[*yaml.Node, *yaml.Node] {
+	return func(yield func(key, value *yaml.Node) bool) {
+		for pair := range slices.Chunk(mapping.Content, 2) {
+			if !yield(pair[0], pair[1]) {
+				return
+			}
+		}
+	}
+}
+
+// Fields returns a mapping's values by key. A key that is not known is a problem.
+func (d *Doc) Fields(n *yaml.Node, what string, known ...string) map[string]*yaml.Node {
+	fields := map[string]*yaml.Node{}
+	for key, value := range d.Pairs(n, what) {
+		if slices.Contains(known, key.Value) {
+			fields[key.Value] = value
+		} else {
+			d.Unknown(key, what, known)
+		}
+	}
+	return fields
+}
+
+// Unknown notes a key that is not one of the known ones.
+func (d *Doc) Unknown(key *yaml.Node, what string, known []string) {
+	d.Errorf(key, "unknown key %.80q in %s; %s", key.Value, what, Suggest(key.Value, known))
+}
+
+// List returns a list's items.
+func (d *Doc) List(n *yaml.Node, what string) []*yaml.Node {
+	if !d.is(n, yaml.SequenceNode, what, "a list (each item starting with -)") {
+		return nil
+	}
+	return n.Content
+}
+
+// Text returns a single value as it is spelt, so 007 and yes stay text.
+func (d *Doc) Text(n *yaml.Node, what string) string {
+	if !d.is(n, yaml.ScalarNode, what, "text") {
+		return ""
+	}
+	return n.Value
+}
+
+// Choice reads a word into a type that knows its choices, and reports whether it did.
+func (d *Doc) Choice(n *yaml.Node, what string, into encoding.TextUnmarshaler) bool {
+	if !d.is(n, yaml.ScalarNode, what, "a word") {
+		return false
+	}
+	err := into.UnmarshalText([]byte(n.Value))
+	if err != nil {
+		d.Errorf(n, "%s: %v", what, err)
+	}
+	return err == nil
+}
+
+// Bool reads true or false, or YAML 1.1's yes, no, on and off.
+func (d *Doc) Bool(n *yaml.Node, what string) (on bool) {
+	if !IsNull(n) && (n.Kind != yaml.ScalarNode || n.Decode(&on) != nil) {
+		d.mustBe(n, what, "true or false")
+	}
+	return on
+}
+
+// Int reads a whole number from least to most.
+func (d *Doc) Int(n *yaml.Node, what string, least, most int64) (number int64) {
+	if !IsNull(n) && (n.ShortTag() != "!!int" || n.Decode(&number) != nil || number < least || number > most) {
+		d.mustBe(n, what, fmt.Sprintf("a whole number from %d to %d", least, most))
+		return 0
+	}
+	return number
+}
+
+// Float reads a finite number.
+func (d *Doc) Float(n *yaml.Node, what string) (number float64) {
+	if !IsNull(n) && (n.Kind != yaml.ScalarNode || n.Decode(&number) != nil || math.IsNaN(number) || math.IsInf(number, 0)) {
+		d.mustBe(n, what, "a number")
+		return 0
+	}
+	return number
+}
+
+func (d *Doc) is(n *yaml.Node, kind yaml.Kind, what, wanted string) bool {
+	if IsNull(n) {
+		return false
+	}
+	if n.Kind != kind {
+		d.mustBe(n, what, wanted)
+	}
+	return n.Kind == kind
+}
+
+func (d *Doc) mustBe(n *yaml.Node, what, wanted string) {
+	d.Errorf(n, "%s must be %s, not %s", what, wanted, describe(n))
+}
+
+func describe(n *yaml.Node) string {
+	switch {
+	case n.Kind == yaml.MappingNode:
+		return "a mapping"
+	case n.Kind == yaml.SequenceNode:
+		return "a list"
+	case n.Style&(yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle) != 0:
+		return fmt.Sprintf("the quoted text %.80q", n.Value)
+	default:
+		return fmt.Sprintf("%.80q", n.Value)
+	}
+}
