@@ -1,9 +1,6 @@
 package keys
 
-import (
-	"fmt"
-	"strings"
-)
+import "strings"
 
 // A Permission is one right, or several joined with |.
 type Permission uint16
@@ -61,13 +58,13 @@ func (p Permission) Names() []string {
 	return names
 }
 
-// ParsePermission reads either name of one permission, in any letter case.
-func ParsePermission(text string) (Permission, error) {
+// parsePermission reads either name of one permission, in any letter case.
+func parsePermission(text string) (Permission, bool) {
 	word := strings.TrimSpace(text)
 	for bit, name := range permissionNames {
 		if strings.EqualFold(word, name.listed) || strings.EqualFold(word, name.code) {
-			return 1 << bit, nil
+			return 1 << bit, true
 		}
 	}
-	return 0, fmt.Errorf("%q is not one of %s", text, strings.Join((^Permission(0)).Names(), ", "))
+	return 0, false
 }

@@ -2,17 +2,85 @@ package app
 
 import (
 	"context"
+	"slices"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/secretsmanager"
+
 	"github.com/gate/gate/core/keys"
+	"github.com/gate/gate/internal/configfile"
+	"github.com/gate/gate/internal/keysource"
+	"github.com/gate/gate/internal/telemetry"
 )
 
-type keyParts struct{ ring *keys.Ring }
+type keyParts struct {
+	ring    *keys.Ring
+	keysAge func() time.Duration
+}
 
-func (a *app) openKeys(context.Context) error {
+func (a *app) openKeys(ctx context.Context) error {
+	s := a.settings.Keys
 	a.ring = keys.NewRing(nil, time.Now)
-	if s := a.settings.Keys; s.BuiltIn && s.File == "" && !s.SecretsManager {
+	a.keysAge = func() time.Duration { return 0 }
+	switch {
+	case s.File != "" || s.SecretsManager: // the public keys are never live beside real ones
+		return a.followKeyLists(ctx)
+	case s.BuiltIn:
 		a.ring.Replace(keys.BuiltIn())
+		a.telemetry.Loaded(telemetry.Keys, telemetry.Hash(a.ring.Set().Hash()))
+		a.log.Warn("the built-in API keys are live; they are public, so use them for development only")
 	}
 	return nil
+}
+
+func (a *app) followKeyLists(ctx context.Context) error {
+	s := a.settings.Keys
+	secrets, err := a.keySecrets(ctx)
+	if err != nil {
+		return err
+	}
+	var files []*keysource.Source
+	var changed chan struct{}
+	if s.File != "" {
+		files, changed = append(files, keysource.File(s.File)), make(chan struct{})
+		watcher := configfile.Watch(s.File)
+		a.background(func(ctx context.Context) {
+			watcher.Run(ctx, func() {
+				select {
+				case changed <- struct{}{}:
+				case <-ctx.Done():
+				}
+			})
+		})
+	}
+	loader, err := keysource.Load(ctx, keysource.Config{
+		Ring: a.ring, Profiles: a.profiles, Events: a.events, Telemetry: a.telemetry, Log: a.log,
+	}, slices.Concat(secrets, files)...)
+	if err != nil {
+		return err
+	}
+	a.keysAge = loader.Age
+	a.background(loader.WatchProfiles)
+	// Followed apart, so that an outage of Secrets Manager does not hold up the file.
+	if len(secrets) > 0 {
+		a.background(func(ctx context.Context) { loader.Follow(ctx, s.RefreshInterval.Duration(), nil, secrets...) })
+	}
+	if len(files) > 0 {
+		a.background(func(ctx context.Context) { loader.Follow(ctx, s.RefreshInterval.Duration(), changed, files...) })
+	}
+	return nil
+}
+
+func (a *app) keySecrets(ctx context.Context) (sources []*keysource.Source, err error) {
+	if s := a.settings.Keys; s.SecretsManager {
+		config, err := a.awsConfig(ctx)
+		if err != nil {
+			return nil, err
+		}
+		client := secretsmanager.NewFromConfig(config)
+		for _, name := range s.Secrets() {
+			sources = append(sources, keysource.Secret(client, name))
+		}
+	}
+	return sources, nil
 }

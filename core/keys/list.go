@@ -1,0 +1,135 @@
+package keys
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"unicode"
+	"unicode/utf8"
+)
+
+// A List is one source's entries, good and bad.
+type List struct{ entries []entry }
+
+// An entry is what could be made of one element of a list.
+type entry struct {
+	label  string  // how errors name it
+	named  bool    // it gives an apiKeyId
+	digest *Digest // nil if it gives no key
+	client *Client // nil if it is inactive or faulty
+	faults []error
+}
+
+// ParseList reads a JSON list of key entries, and names it source in errors. It
+// fails only if the text is no key list at all; Merge reports faulty entries.
+// No error holds a key.
+func ParseList(source string, text []byte) (List, error) {
+	elements, err := splitList(text)
+	if err != nil {
+		return List{}, fmt.Errorf("%s: %w", source, err)
+	}
+	list := List{entries: make([]entry, len(elements))}
+	for i, element := range elements {
+		list.entries[i] = parseEntry(fmt.Sprintf("%s: entry %d", source, i+1), element)
+	}
+	// Some other document must not pass for a list that revokes every key.
+	if len(elements) > 0 && !slices.ContainsFunc(list.entries, func(e entry) bool { return e.named || e.digest != nil }) {
+		return List{}, list.entries[0].fault()
+	}
+	return list, nil
+}
+
+func splitList(text []byte) ([]json.RawMessage, error) {
+	if len(bytes.TrimSpace(text)) == 0 {
+		return nil, errors.New("it is empty; a list with no keys is written []")
+	}
+	for at, rest := 0, text; len(rest) > 0; rest = text[at:] {
+		r, size := utf8.DecodeRune(rest)
+		if r == utf8.RuneError && size == 1 {
+			return nil, fmt.Errorf("%s: this is not UTF-8; save it as UTF-8", position(text, at))
+		}
+		at += size
+	}
+	var elements []json.RawMessage
+	err := json.Unmarshal(text, &elements)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return nil, syntaxError(text, syntax)
+	}
+	if err != nil || elements == nil {
+		return nil, errors.New("it is not a JSON list of key entries: [{...}, {...}]")
+	}
+	return elements, nil
+}
+
+// syntaxError words it afresh, since the library quotes what may be part of a key.
+func syntaxError(text []byte, syntax *json.SyntaxError) error {
+	at := max(int(syntax.Offset)-1, 0)
+	found, _ := utf8.DecodeRune(text[at:])
+	var cause string
+	switch {
+	case syntax.Error() == "unexpected end of JSON input":
+		cause = "it stops short"
+	case (found == ']' || found == '}') && bytes.HasSuffix(bytes.TrimSpace(text[:at]), []byte(",")):
+		cause = fmt.Sprintf("remove the comma before %q", found)
+	case found == '/' || found == '#':
+		cause = `JSON has no comments, but an entry may have a "comment" field`
+	case unicode.IsLetter(found) || unicode.IsDigit(found):
+		cause = "unexpected text"
+	default:
+		cause = fmt.Sprintf("unexpected %q", found)
+	}
+	return fmt.Errorf("%s: this is not valid JSON: %s", position(text, at), cause)
+}
+
+func position(text []byte, at int) string {
+	lineStart := bytes.LastIndexByte(text[:at], '\n') + 1
+	return fmt.Sprintf("line %d, column %d", bytes.Count(text[:at], []byte("\n"))+1, utf8.RuneCount(text[lineStart:at])+1)
+}
+
+func (e entry) fault() error {
+	faults := make([]error, len(e.faults))
+	for i, fault := range e.faults {
+		faults[i] = fmt.Errorf("%s: %w", e.label, fault)
+	}
+	return errors.Join(faults...)
+}
+
+// maxFaults keeps a fault that every entry has from filling the log.
+const maxFaults = 20
+
+// Merge returns the active keys of all the lists, and an error for the faulty
+// entries. The set stands either way: a faulty entry's key is not in it, nor is
+// a key that two entries disagree about.
+func Merge(lists ...List) (Set, error) {
+	set := Set{}
+	first := map[Digest]*entry{}
+	var faults []error
+	for _, list := range lists {
+		for i := range list.entries {
+			e := &list.entries[i]
+			if len(e.faults) > 0 {
+				faults = append(faults, e.fault())
+			}
+			if e.digest == nil {
+				continue
+			}
+			if twin := first[*e.digest]; twin != nil {
+				faults = append(faults, fmt.Errorf("%s: it has the same key as %s", e.label, twin.label))
+				if e.client == nil || twin.client == nil || e.client.terms() != twin.client.terms() {
+					delete(set, *e.digest)
+				}
+				continue
+			}
+			first[*e.digest] = e
+			if e.client != nil {
+				set[*e.digest] = e.client
+			}
+		}
+	}
+	if more := len(faults) - maxFaults; more > 0 {
+		faults = append(faults[:maxFaults], fmt.Errorf("and %d more", more))
+	}
+	return set, errors.Join(faults...)
+}
