@@ -4,8 +4,12 @@ import (
 	"context"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/kinesis"
+
 	"github.com/gate/gate/core/events"
+	"github.com/gate/gate/internal/kinesissink"
 	"github.com/gate/gate/internal/readiness"
+	"github.com/gate/gate/internal/telemetry"
 )
 
 type eventParts struct {
@@ -13,9 +17,36 @@ type eventParts struct {
 	kinesisProbe readiness.Probe
 }
 
-func (a *app) openEvents(context.Context) error {
+func (a *app) openEvents(ctx context.Context) error {
 	a.events = events.NewBus(time.Now)
 	a.kinesisProbe = readiness.Probe{Name: "kinesis", Check: func(context.Context) error { return nil }}
-	a.background(a.events.Run)
+	if a.settings.Events.Kinesis {
+		if err := a.openKinesis(ctx); err != nil {
+			return err
+		}
+	}
+	a.background(a.events.Run) // it stops before the sink, which so gets the last tally
+	return nil
+}
+
+func (a *app) openKinesis(ctx context.Context) error {
+	config, err := a.awsConfig(ctx)
+	if err != nil {
+		return err
+	}
+	s := a.settings.Events
+	queue := a.events.Subscribe(int(s.QueueSize))
+	sink := kinesissink.Start(kinesis.NewFromConfig(config), s.Stream, queue, a.log)
+	a.onStop(sink.Close)
+	a.kinesisProbe.Check = sink.Check
+
+	const dropped = "Events that never reached Kinesis."
+	a.metrics.MustRegister(
+		telemetry.Counter("gate_events_sent_total", "Events that Kinesis took.", nil, &sink.Stats.Sent),
+		telemetry.Counter("gate_events_resent_total", "Sends of an event that failed, to be made again.", nil, &sink.Stats.Failed),
+		telemetry.Counter("gate_events_dropped_total", dropped, label("reason", "queue_full"), &queue.Dropped),
+		telemetry.Counter("gate_events_dropped_total", dropped, label("reason", "rate_capped"), &a.events.Stats.Capped),
+		telemetry.Gauge("gate_events_queued", "Events waiting for Kinesis.", nil, func() int { return len(queue.Events()) }),
+	)
 	return nil
 }
