@@ -1,0 +1,44 @@
+package dynamo
+
+import (
+	"context"
+	"net/http"
+	"net/http/httptrace"
+	"sync/atomic"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/smithy-go/logging"
+)
+
+func newClient(config aws.Config, concurrency int) *dynamodb.Client {
+	// The SDK's settings may have built a client already, as for AWS_CA_BUNDLE.
+	base, ok := config.HTTPClient.(*awshttp.BuildableClient)
+	if !ok {
+		base = awshttp.NewBuildableClient()
+	}
+	config.HTTPClient = base.WithTransportOptions(func(transport *http.Transport) {
+		// The default of 10 would make most calls of a burst pay for a handshake.
+		transport.MaxIdleConns, transport.MaxIdleConnsPerHost = concurrency, concurrency
+		transport.MaxConnsPerHost = max(transport.MaxConnsPerHost, concurrency)
+	})
+	return dynamodb.NewFromConfig(config, func(options *dynamodb.Options) {
+		// A resend by the SDK would lose to its own first send and look like
+		// another writer's. AWS_MAX_ATTEMPTS must not turn that back on.
+		options.Retryer, options.RetryMaxAttempts = aws.NopRetryer{}, 0
+		// Records carry their own checksum.
+		options.DisableValidateResponseChecksum = true
+		// Errors are returned; the SDK's warnings would be stray lines in the log.
+		options.Logger = logging.Nop{}
+	})
+}
+
+// watchConnection reports whether a call made with the returned context got a
+// connection. Without one, whatever went wrong, DynamoDB has seen nothing.
+func watchConnection(ctx context.Context) (context.Context, *atomic.Bool) {
+	connected := new(atomic.Bool)
+	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
+	}), connected
+}

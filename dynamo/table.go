@@ -1,0 +1,102 @@
+package dynamo
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+)
+
+// maxCreation is far beyond the seconds that DynamoDB takes to make a table.
+const maxCreation = 5 * time.Minute
+
+// Check returns nil if the table can serve. It makes a control-plane call, so
+// keep it off the path of requests.
+func (s *Store) Check(ctx context.Context) error {
+	out, err := s.client.DescribeTable(ctx, &dynamodb.DescribeTableInput{TableName: &s.table})
+	switch {
+	case err != nil:
+		return s.explain(err)
+	case out.Table == nil:
+		return fmt.Errorf("table %s: the reply does not describe it; is the endpoint DynamoDB's?", s.table)
+	case out.Table.TableStatus != types.TableStatusActive && out.Table.TableStatus != types.TableStatusUpdating:
+		return fmt.Errorf("table %s is %s", s.table, out.Table.TableStatus)
+	case !keyedForGate(out.Table):
+		return fmt.Errorf("%w: %s must have the string partition key %q and no sort key; name a new table and run `gate tables create`",
+			ErrUnusableTable, s.table, KeyAttribute)
+	}
+	return nil
+}
+
+func keyedForGate(table *types.TableDescription) bool {
+	return len(table.KeySchema) == 1 && aws.ToString(table.KeySchema[0].AttributeName) == KeyAttribute &&
+		slices.ContainsFunc(table.AttributeDefinitions, func(attribute types.AttributeDefinition) bool {
+			return aws.ToString(attribute.AttributeName) == KeyAttribute && attribute.AttributeType == types.ScalarAttributeTypeS
+		})
+}
+
+// CreateTable makes the table, billed on demand, unless it is there. It returns
+// when the table can serve.
+func (s *Store) CreateTable(ctx context.Context) (created bool, err error) {
+	_, err = s.client.CreateTable(ctx, &dynamodb.CreateTableInput{
+		TableName:            &s.table,
+		BillingMode:          types.BillingModePayPerRequest,
+		KeySchema:            []types.KeySchemaElement{{AttributeName: new(KeyAttribute), KeyType: types.KeyTypeHash}},
+		AttributeDefinitions: []types.AttributeDefinition{{AttributeName: new(KeyAttribute), AttributeType: types.ScalarAttributeTypeS}},
+	}, withRetries)
+	if created = err == nil; !created && !is[*types.ResourceInUseException](err) {
+		return false, fmt.Errorf("creating table %s: %w", s.table, err)
+	}
+	waiter := dynamodb.NewTableExistsWaiter(s.client, func(options *dynamodb.TableExistsWaiterOptions) {
+		options.MinDelay, options.MaxDelay = time.Second, 3*time.Second
+		options.ClientOptions = append(options.ClientOptions, withRetries)
+	})
+	if err := waiter.Wait(ctx, &dynamodb.DescribeTableInput{TableName: &s.table}, maxCreation); err != nil {
+		return created, fmt.Errorf("waiting for table %s: %w", s.table, err)
+	}
+	return created, s.Check(ctx)
+}
+
+// EnableTTL has DynamoDB delete expired records. It is safe to repeat.
+func (s *Store) EnableTTL(ctx context.Context) error {
+	// DynamoDB refuses to enable it twice, so look first, and again in case
+	// another run or a resend came between.
+	if on, err := s.hasTTL(ctx); on || err != nil {
+		return err
+	}
+	_, err := s.client.UpdateTimeToLive(ctx, &dynamodb.UpdateTimeToLiveInput{
+		TableName:               &s.table,
+		TimeToLiveSpecification: &types.TimeToLiveSpecification{AttributeName: new(ExpiryAttribute), Enabled: new(true)},
+	}, withRetries)
+	if err == nil {
+		return nil
+	}
+	if on, _ := s.hasTTL(ctx); on {
+		return nil
+	}
+	return fmt.Errorf("enabling TTL on table %s: %w", s.table, err)
+}
+
+func (s *Store) hasTTL(ctx context.Context) (bool, error) {
+	out, err := s.client.DescribeTimeToLive(ctx, &dynamodb.DescribeTimeToLiveInput{TableName: &s.table}, withRetries)
+	if err != nil {
+		return false, s.explain(err)
+	}
+	ttl := out.TimeToLiveDescription
+	if ttl == nil || ttl.TimeToLiveStatus != types.TimeToLiveStatusEnabled && ttl.TimeToLiveStatus != types.TimeToLiveStatusEnabling {
+		return false, nil
+	}
+	if name := aws.ToString(ttl.AttributeName); name != ExpiryAttribute {
+		return false, fmt.Errorf("table %s expires items by %q, and Gate writes %q; turn its TTL off first, or name a new table",
+			s.table, name, ExpiryAttribute)
+	}
+	return true, nil
+}
+
+// withRetries suits the calls that set a table up, which are safe to resend.
+func withRetries(options *dynamodb.Options) { options.Retryer = retry.NewStandard() }
