@@ -1,5 +1,47 @@
 package app
 
-import "context"
+import (
+	"context"
+	"time"
 
-func (a *app) openREST(context.Context) error { return nil }
+	"github.com/gate/gate/core/keys"
+	"github.com/gate/gate/httpapi"
+	"github.com/gate/gate/internal/readiness"
+)
+
+func (a *app) openREST(ctx context.Context) error {
+	s, storage := a.settings.REST, a.settings.Storage
+	monitor := readiness.NewMonitor(a.kinesisProbe)
+	a.background(monitor.Run)
+
+	config := httpapi.Config{
+		Ring: a.ring,
+		Throttle: keys.NewThrottle(a.ring, keys.ThrottleConfig{
+			RequestsPerMinute: int64(s.RequestsPerMinute), UnknownKeysPerMinute: int64(s.UnknownKeysPerMinute), Now: time.Now,
+		}),
+		TrustForwardedFor: s.TrustForwardedFor,
+
+		Buckets: a.buckets,
+
+		Readiness: monitor.Report,
+		Draining:  a.draining.Load,
+
+		ClientTimeout: s.ClientTimeout.Duration(),
+		StoreTimeout:  max(storage.RateLimitTimeout, storage.IdempotencyTimeout, storage.QuotaTimeout).Duration(),
+
+		Events:    a.events,
+		Telemetry: a.telemetry.REST,
+		Log:       a.log,
+	}
+	if a.settings.Telemetry.Prometheus {
+		config.Metrics = a.metrics
+	}
+	server := httpapi.New(config)
+	address, err := a.listen(ctx, "SERVER_HOST, SERVER_PORT", s.Address(), server.Serve)
+	if err != nil {
+		return err
+	}
+	a.onStop(server.Stop)
+	a.addresses.REST = address.String()
+	return nil
+}

@@ -1,0 +1,78 @@
+package httpapi
+
+import (
+	"errors"
+	"net/http"
+	"net/netip"
+	"strings"
+
+	"github.com/gate/gate/core/events"
+	"github.com/gate/gate/core/keys"
+	"github.com/gate/gate/internal/answer"
+)
+
+// unthrottled routes serve a proxy, which sends everyone's traffic with one key
+// from one address, or an operator, who must get in during a flood.
+const unthrottled = keys.Mesh | keys.Admin
+
+// authorize sets c.client, or refuses.
+func (s *Server) authorize(c *call, needs keys.Permission) error {
+	secret := keys.Presented(header(c.request, "Authorization"), header(c.request, "X-Api-Key"))
+	if needs&unthrottled != 0 {
+		// Every other key goes on to the throttles, so that a source that is out
+		// of guesses cannot learn here which of them are good.
+		if client, known := s.config.Ring.Authenticate(secret); known && client.May(needs) {
+			c.client, c.tenant = client, client.Tenant
+			return nil
+		}
+	}
+	source := s.source(c.request)
+	client, err := s.config.Throttle.Authenticate(secret, source)
+	if err != nil {
+		return s.refuseKey(c, source, err)
+	}
+	c.client, c.tenant = client, client.Tenant
+	if !client.May(needs) {
+		s.auditForbidden(c, needs.String())
+		return problem(answer.Lacks(needs.String()))
+	}
+	return nil
+}
+
+func (s *Server) refuseKey(c *call, source netip.Addr, err error) error {
+	fault, no := events.InvalidKey, &refusal{Problem: answer.InvalidKey}
+	if throttled, ok := errors.AsType[*keys.ThrottledError](err); ok {
+		c.tenant = throttled.Tenant
+		fault, no.RetryAfter = events.ThrottledKey, throttled.RetrySeconds
+		no.Problem = answer.Problem{Status: http.StatusTooManyRequests, Code: rateLimited, Message: throttled.Error()}
+	} else if errors.Is(err, keys.ErrMissing) {
+		fault, no.Problem = events.MissingKey, answer.MissingKey
+	}
+	if no.Status == http.StatusUnauthorized {
+		c.setHeader("Www-Authenticate", "Bearer")
+	}
+	s.config.Events.Publish(events.KeyRefused{Face: events.REST, RequestID: c.id, Source: source.String(), Reason: fault})
+	return no
+}
+
+func (s *Server) auditForbidden(c *call, required string) {
+	s.config.Events.Publish(events.PermissionRefused{
+		Face: events.REST, RequestID: c.id, Tenant: c.tenant, Route: c.endpoint.name, Required: required,
+	})
+}
+
+// source is the address that unknown keys are counted against.
+func (s *Server) source(r *http.Request) netip.Addr {
+	if lines := r.Header["X-Forwarded-For"]; s.config.TrustForwardedFor && len(lines) > 0 {
+		line := lines[len(lines)-1]
+		last := strings.TrimSpace(line[strings.LastIndexByte(line, ',')+1:])
+		if address, err := netip.ParseAddr(last); err == nil {
+			return address
+		}
+		if withPort, err := netip.ParseAddrPort(last); err == nil {
+			return withPort.Addr()
+		}
+	}
+	peer, _ := netip.ParseAddrPort(r.RemoteAddr) // the server wrote it
+	return peer.Addr()
+}

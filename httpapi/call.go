@@ -1,0 +1,134 @@
+package httpapi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strconv"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/gate/gate/core/keys"
+	"github.com/gate/gate/internal/answer"
+	"github.com/gate/gate/internal/telemetry"
+)
+
+// Limits on a request's body, in bytes.
+const (
+	smallBody = 1 << 20
+	// largeBody holds the largest stored response with every byte escaped as six.
+	largeBody = 16 << 20
+)
+
+// A call is one request and its answer.
+type call struct {
+	ctx     context.Context
+	request *http.Request
+	writer  http.ResponseWriter
+	id      string
+	client  *keys.Client // nil on a public route
+
+	// For metrics and the refusal log.
+	bucket  string            // the record that it is about
+	reason  answer.Code       // why it was refused
+	outcome telemetry.Outcome // only where the status would mislead
+
+	endpoint  *endpoint
+	tenant    keys.Tenant // known even for a key that was throttled
+	status    int         // 0 until the answer begins
+	traced    bool
+	telemetry telemetry.Call
+
+	// Header values live here, to save an allocation for each.
+	values    [6]string
+	valuesSet int
+}
+
+// read returns the body, and refuses one of more than limit bytes.
+func (c *call) read(limit int64) (data []byte, err error) {
+	if c.request.ContentLength > limit {
+		err = &http.MaxBytesError{Limit: limit}
+	} else if data, err = io.ReadAll(http.MaxBytesReader(c.writer, c.request.Body, limit)); err == nil {
+		return data, nil
+	}
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return nil, refuse(http.StatusRequestEntityTooLarge, requestTooLarge, fmt.Sprintf("The body must be at most %d bytes", limit))
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return nil, refuse(http.StatusRequestTimeout, requestTimeout, "The body did not arrive in time")
+	}
+	return nil, refuse(http.StatusBadRequest, answer.InvalidRequest, "The body was cut short")
+}
+
+// decode reads a JSON body into a struct, by the rules of unmarshal.
+func (c *call) decode(into any, limit int64) error {
+	data, err := c.read(limit)
+	if err != nil {
+		return err
+	}
+	return unmarshal(data, into)
+}
+
+// pathName returns a {parameter} of the route, as a body would spell it.
+func (c *call) pathName(parameter string) (name, error) {
+	text := c.request.PathValue(parameter)
+	// The router matches on RawPath if there is one, and Path is decoded already.
+	if c.request.URL.RawPath != "" {
+		text, _ = url.PathUnescape(text) // the server has refused bad escapes
+	}
+	return name(text), name(text).validate(parameter)
+}
+
+func (c *call) setHeader(name, value string) {
+	var values []string
+	if i := c.valuesSet; i < len(c.values) {
+		values = c.values[i : i : i+1]
+		c.valuesSet++
+	}
+	c.writer.Header()[name] = append(values, value)
+}
+
+func (c *call) setRetryAfter(seconds int64) {
+	c.setHeader(answer.HeaderRetryAfter, strconv.FormatInt(seconds, 10))
+}
+
+// An error from AWS, or a header that the gateway stored, may hold any bytes.
+var replyRules = json.JoinOptions(jsontext.AllowInvalidUTF8(true), json.Deterministic(true))
+
+// reply answers with a JSON body.
+func (c *call) reply(status int, body any) error {
+	data, err := json.Marshal(body, replyRules)
+	if err != nil {
+		return fmt.Errorf("encoding the answer: %w", err)
+	}
+	return c.send(status, "application/json", data)
+}
+
+func (c *call) send(status int, contentType string, data []byte) error {
+	c.setHeader("Content-Type", contentType)
+	c.status = status
+	c.writer.WriteHeader(status)
+	_, _ = c.writer.Write(data) // a client that has left needs no answer
+	return nil
+}
+
+// trace begins the call's metrics and span, if they have not begun.
+func (c *call) trace() telemetry.Call {
+	if !c.traced {
+		c.telemetry, c.traced = c.endpoint.server.config.Telemetry.BeginHTTP(c.request), true
+	}
+	return c.telemetry
+}
+
+// degraded counts an answer that the store could not give. A client that hung
+// up says nothing about the store.
+func (c *call) degraded(cause error) {
+	if c.ctx.Err() == nil {
+		c.trace().Degraded(cause)
+	}
+}

@@ -1,0 +1,114 @@
+package httpapi
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"runtime/debug"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/gate/gate/core/keys"
+	"github.com/gate/gate/internal/answer"
+	"github.com/gate/gate/internal/telemetry"
+)
+
+// An endpoint does what is common to every route: the request ID, the key
+// check, error bodies, metrics and the refusal log.
+type endpoint struct {
+	server  *Server
+	name    string // for logs and events; never a caller's text
+	needs   keys.Permission
+	handle  handler
+	guarded bool // it needs a key
+	decides bool // its successes count as decisions, which probes and scrapes do not
+}
+
+func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	c := &call{ctx: r.Context(), request: r, writer: w, endpoint: e, id: requestID(r)}
+	if e.decides {
+		c.trace()
+	}
+	c.setHeader(answer.HeaderRequestID, c.id)
+	defer c.record()
+	if err := e.run(c); err != nil {
+		e.fail(c, err)
+	}
+}
+
+func (e *endpoint) run(c *call) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	if e.guarded {
+		if err := e.server.authorize(c, e.needs); err != nil {
+			return err
+		}
+	}
+	return e.handle(c)
+}
+
+var errInternal = &refusal{Problem: answer.Problem{
+	Status: http.StatusInternalServerError, Code: answer.InternalError,
+	Message: "An internal error occurred; the request may or may not have taken effect",
+}}
+
+func (e *endpoint) fail(c *call, err error) {
+	no, ok := errors.AsType[*refusal](err)
+	if !ok {
+		no = errInternal
+		if log, ok := e.server.failures.Take(); ok {
+			log.Error("a request failed", "request_id", c.id, "route", e.name, "error", err)
+		}
+	}
+	c.reason = no.Code
+	if c.status != 0 {
+		// Part of an answer is out. A broken connection keeps it from passing for the whole.
+		c.status = no.Status
+		panic(http.ErrAbortHandler)
+	}
+	if no.RetryAfter > 0 {
+		c.setRetryAfter(no.RetryAfter)
+	}
+	_ = c.reply(no.Status, no) // text and a number always encode
+}
+
+func (c *call) record() {
+	if c.reason == "" && !c.traced {
+		return
+	}
+	trace := c.trace()
+	if c.reason == "" {
+		trace.Describe(c.tenant, c.endpoint.name)
+	} else {
+		trace.Refused(telemetry.Refusal{
+			RequestID: c.id, Tenant: c.tenant, Rule: c.endpoint.name, Bucket: c.bucket, Reason: string(c.reason),
+		})
+	}
+	if c.outcome == telemetry.Allowed {
+		c.outcome = telemetry.OutcomeOf(c.status)
+	}
+	trace.End(c.outcome)
+}
+
+const maxRequestID = 512
+
+// requestID keeps the caller's ID if it is fit for a header, a log and an event.
+func requestID(r *http.Request) string {
+	id := header(r, answer.HeaderRequestID)
+	if id == "" || len(id) > maxRequestID || strings.ContainsFunc(id, func(c rune) bool { return c < ' ' || c > '~' }) {
+		return uuid.NewString()
+	}
+	return id
+}
+
+// header is Header.Get for a name that is canonical already.
+func header(r *http.Request, name string) string {
+	if values := r.Header[name]; len(values) > 0 {
+		return values[0]
+	}
+	return ""
+}

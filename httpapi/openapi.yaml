@@ -1,0 +1,644 @@
+openapi: 3.0.3
+info:
+  title: Gate
+  version: "1"
+  description: |
+    API keys, rate limits, idempotency records and LLM token quotas.
+
+    Whatever a caller names belongs to its own tenant. Every answer carries `X-Request-Id`. A request that matches
+    no operation is authenticated like any other and then answered 404 `not_found`.
+
+    Bodies are read as JSON whatever their `Content-Type`. A null field counts as absent, and unknown fields are
+    ignored. A body may be 1 MiB long, or 16 MiB where it carries a request or a response to store.
+servers:
+  - url: /
+security:
+  - bearer: []
+  - apiKey: []
+tags:
+  - name: Rate limits
+  - name: Idempotency
+  - name: Token quotas
+    description: These answer 404 unless `TOKEN_QUOTA_ENABLED=true`.
+  - name: Mesh
+    description: For proxies. A key that holds the permission is never throttled here.
+  - name: Health
+  - name: Dashboard
+    description: Served, without a key, only with `DASHBOARD_ENABLED=true`.
+
+paths:
+  /v1/ratelimit/check:
+    post:
+      tags: [Rate limits]
+      operationId: checkRateLimit
+      summary: Spend tokens from a bucket
+      description: Needs `ratelimit_check`. When the store fails, `DEGRADATION_MODE` answers; there is no 503.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [key]
+              properties:
+                key: {$ref: "#/components/schemas/Name"}
+                cost: {type: integer, format: int64, minimum: 1, default: 1, nullable: true}
+                profile: {type: string, nullable: true, description: A profile no wider than the key's own.}
+                endpoint: {type: string, nullable: true, description: A label for the decision's event.}
+            example: {key: "user:42", cost: 1}
+      responses:
+        "200":
+          description: Allowed.
+          headers:
+            X-RateLimit-Limit: {required: true, description: The bucket's capacity., schema: {type: integer, format: int64}}
+            X-RateLimit-Remaining: {required: true, schema: {type: integer, format: int64}}
+            X-RateLimit-Reset: {required: true, description: "`resetAt` in Unix seconds.", schema: {type: integer, format: int64}}
+            X-Gate-Degraded: {$ref: "#/components/headers/Degraded"}
+          content: {application/json: {schema: {$ref: "#/components/schemas/Decision"}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "408": {$ref: "#/components/responses/TooSlow"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/WrongField"}
+        "429":
+          description: Refused by the bucket, the degradation mode or a throttle. Nothing was spent.
+          headers:
+            Retry-After: {$ref: "#/components/headers/RetryAfter"}
+            X-Gate-Degraded: {$ref: "#/components/headers/Degraded"}
+          content:
+            application/json:
+              schema: {oneOf: [{$ref: "#/components/schemas/Decision"}, {$ref: "#/components/schemas/Throttled"}]}
+        "500": {$ref: "#/components/responses/Failure"}
+
+  /v1/ratelimit/status/{key}:
+    get:
+      tags: [Rate limits]
+      operationId: getRateLimitStatus
+      summary: Read a bucket without spending
+      description: Needs `ratelimit_status`. A bucket that was never used is full.
+      parameters: [{$ref: "#/components/parameters/Key"}]
+      responses:
+        "200":
+          description: The bucket, under the key's own profile.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [key, tokensRemaining, limit, resetAt]
+                properties:
+                  key: {type: string}
+                  tokensRemaining: {$ref: "#/components/schemas/Count"}
+                  limit: {$ref: "#/components/schemas/Count"}
+                  resetAt: {$ref: "#/components/schemas/ResetAt"}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "429": {$ref: "#/components/responses/Throttled"}
+        "500": {$ref: "#/components/responses/Failure"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /v1/idempotency/check:
+    post:
+      tags: [Idempotency]
+      operationId: checkIdempotencyKey
+      summary: Claim a key, or learn its state
+      description: Needs `idempotency_check`. Run the operation only on `new`.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [idempotencyKey]
+              properties:
+                idempotencyKey: {$ref: "#/components/schemas/Name"}
+                ttl:
+                  type: integer
+                  format: int64
+                  minimum: 1
+                  nullable: true
+                  description: The record's life in seconds, cut to `IDEMPOTENCY_MAX_TTL_SECONDS`.
+                requestBody: {type: string, nullable: true, description: Identifies the request. Only its SHA-256 is kept.}
+            example: {idempotencyKey: "order:17", ttl: 3600}
+      responses:
+        "200":
+          description: "`new`, with a claim ID, or `duplicate`, with the stored response."
+          content: {application/json: {schema: {$ref: "#/components/schemas/Claim"}}}
+        "202":
+          description: "`in_progress`: another run holds the key."
+          content: {application/json: {schema: {$ref: "#/components/schemas/Claim"}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "408": {$ref: "#/components/responses/TooSlow"}
+        "409":
+          description: "`conflict`: the key was claimed with another `requestBody`."
+          content: {application/json: {schema: {$ref: "#/components/schemas/Claim"}}}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/WrongField"}
+        "429": {$ref: "#/components/responses/Throttled"}
+        "500": {$ref: "#/components/responses/Failure"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /v1/idempotency/{key}/complete:
+    post:
+      tags: [Idempotency]
+      operationId: completeIdempotencyKey
+      summary: Store the response to replay
+      description: Needs `idempotency_complete`. The response may be 358,400 bytes as JSON; a larger one leaves the key pending.
+      parameters: [{$ref: "#/components/parameters/Key"}]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [statusCode, body]
+              properties:
+                statusCode: {type: integer}
+                body: {type: string}
+                headers: {type: object, nullable: true, additionalProperties: {type: string}}
+                claimId: {$ref: "#/components/schemas/ClaimId"}
+            example: {statusCode: 201, body: created}
+      responses:
+        "200": {$ref: "#/components/responses/Ended"}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "408": {$ref: "#/components/responses/TooSlow"}
+        "409": {$ref: "#/components/responses/NotPending"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/WrongField"}
+        "429": {$ref: "#/components/responses/Throttled"}
+        "500": {$ref: "#/components/responses/Failure"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /v1/idempotency/{key}/fail:
+    post:
+      tags: [Idempotency]
+      operationId: failIdempotencyKey
+      summary: Release a pending key, so that a retry can claim it
+      description: Needs `idempotency_complete`. A completed key is never reopened.
+      parameters: [{$ref: "#/components/parameters/Key"}]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                claimId: {$ref: "#/components/schemas/ClaimId"}
+      responses:
+        "200": {$ref: "#/components/responses/Ended"}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "408": {$ref: "#/components/responses/TooSlow"}
+        "409": {$ref: "#/components/responses/NotPending"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/WrongField"}
+        "429": {$ref: "#/components/responses/Throttled"}
+        "500": {$ref: "#/components/responses/Failure"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /v1/quota/check:
+    post:
+      tags: [Token quotas]
+      operationId: checkQuota
+      summary: Reserve an estimate before an LLM call
+      description: Needs `quota_check`. Every level that is named is charged, or none is.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [userId, estimatedInputTokens]
+              properties:
+                userId: {$ref: "#/components/schemas/Name"}
+                agentId: {type: string, minLength: 1, nullable: true}
+                orgId: {type: string, minLength: 1, nullable: true}
+                estimatedInputTokens: {$ref: "#/components/schemas/Count"}
+                estimatedOutputTokens: {type: integer, format: int64, minimum: 0, default: 0, nullable: true}
+            example: {userId: "user:42", estimatedInputTokens: 900}
+      responses:
+        "200":
+          description: Reserved.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Reservation"}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "408": {$ref: "#/components/responses/TooSlow"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/WrongField"}
+        "429":
+          description: Refused by a quota or a throttle. Nothing was charged.
+          headers: {Retry-After: {$ref: "#/components/headers/RetryAfter"}}
+          content:
+            application/json:
+              schema: {oneOf: [{$ref: "#/components/schemas/Reservation"}, {$ref: "#/components/schemas/Throttled"}]}
+        "500": {$ref: "#/components/responses/Failure"}
+        "503": {$ref: "#/components/responses/TryAgain"}
+
+  /v1/quota/reconcile:
+    post:
+      tags: [Token quotas]
+      operationId: reconcileQuota
+      summary: Replace a reservation's estimate with what was used
+      description: Needs `quota_reconcile`. To send the same usage again is safe.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [reservationId, actualInputTokens, actualOutputTokens]
+              properties:
+                reservationId: {$ref: "#/components/schemas/Name"}
+                actualInputTokens: {$ref: "#/components/schemas/Count"}
+                actualOutputTokens: {$ref: "#/components/schemas/Count"}
+      responses:
+        "200":
+          description: Recorded. Each delta is the usage less the estimate.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [status, inputDelta, outputDelta]
+                properties:
+                  status: {type: string, enum: [reconciled]}
+                  inputDelta: {type: integer, format: int64}
+                  outputDelta: {type: integer, format: int64}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "408": {$ref: "#/components/responses/TooSlow"}
+        "409":
+          description: "`already_reconciled`, with other usage."
+          content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/WrongField"}
+        "429": {$ref: "#/components/responses/Throttled"}
+        "500": {$ref: "#/components/responses/Failure"}
+        "503": {$ref: "#/components/responses/TryAgain"}
+
+  /health:
+    get:
+      tags: [Health]
+      operationId: getHealth
+      summary: Say that the process is alive, and which build it is
+      security: []
+      responses:
+        "200":
+          description: Alive.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [status, version, commit]
+                properties:
+                  status: {type: string, enum: [healthy]}
+                  version: {type: string}
+                  commit: {type: string}
+
+  /healthcheck:
+    get:
+      tags: [Health]
+      operationId: getHealthcheck
+      summary: Say whether to send this replica traffic
+      description: It ignores the store, so that an outage does not take every replica out of service.
+      security: []
+      responses:
+        "200":
+          description: Started, and not draining.
+          content: {text/plain: {schema: {type: string, enum: [OK]}}}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /ready:
+    get:
+      tags: [Health]
+      operationId: getReadiness
+      summary: Report the latest check of each table and of the event stream
+      security: []
+      responses:
+        "200":
+          description: "`ok`, or `degraded` if only optional components fail."
+          content: {application/json: {schema: {$ref: "#/components/schemas/Readiness"}}}
+        "503":
+          description: "`unavailable`: a required component fails."
+          content: {application/json: {schema: {$ref: "#/components/schemas/Readiness"}}}
+
+  /metrics:
+    get:
+      tags: [Health]
+      operationId: getMetrics
+      summary: Give the Prometheus series
+      description: Needs `admin_metrics`. It answers 404 with `PROMETHEUS_ENABLED=false`.
+      responses:
+        "200":
+          description: Prometheus's text format.
+          content: {text/plain: {schema: {type: string}}}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "429": {$ref: "#/components/responses/Throttled"}
+
+  /openapi.yaml:
+    get:
+      tags: [Health]
+      operationId: getOpenAPI
+      summary: Give this document
+      security: []
+      responses:
+        "200":
+          description: OpenAPI 3.
+          content: {application/yaml: {schema: {type: object}}}
+
+  /dashboard:
+    get:
+      tags: [Dashboard]
+      operationId: getDashboard
+      summary: Give the page
+      security: []
+      responses:
+        "200":
+          description: One page, with its script and style inside.
+          content: {text/html: {schema: {type: string}}}
+
+  /dashboard/api/config:
+    get:
+      tags: [Dashboard]
+      operationId: getDemoProfile
+      summary: Read the demo bucket's profile
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/DemoProfile"}
+    post:
+      tags: [Dashboard]
+      operationId: setDemoProfile
+      summary: Change the demo bucket's profile on this replica
+      security: []
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/DemoProfile"}}}
+      responses:
+        "200": {$ref: "#/components/responses/DemoProfile"}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "403": {$ref: "#/components/responses/CrossSite"}
+        "408": {$ref: "#/components/responses/TooSlow"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/WrongField"}
+
+  /dashboard/api/check:
+    post:
+      tags: [Dashboard]
+      operationId: checkDemoBucket
+      summary: Spend one token from the demo bucket
+      security: []
+      responses:
+        "200":
+          description: The decision, allowed or not.
+          headers: {X-Gate-Degraded: {$ref: "#/components/headers/Degraded"}}
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [allowed, tokensRemaining, limit, resetAt]
+                properties:
+                  allowed: {type: boolean}
+                  tokensRemaining: {$ref: "#/components/schemas/Count"}
+                  limit: {$ref: "#/components/schemas/Count"}
+                  resetAt: {$ref: "#/components/schemas/ResetAt"}
+                  retryAfter: {type: integer, minimum: 1, description: Only when refused.}
+        "403": {$ref: "#/components/responses/CrossSite"}
+
+  /dashboard/api/status:
+    get:
+      tags: [Dashboard]
+      operationId: getDemoStatus
+      summary: Read the demo bucket
+      security: []
+      responses:
+        "200":
+          description: The bucket.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [tokensRemaining, limit, resetAt]
+                properties:
+                  tokensRemaining: {$ref: "#/components/schemas/Count"}
+                  limit: {$ref: "#/components/schemas/Count"}
+                  resetAt: {$ref: "#/components/schemas/ResetAt"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /dashboard/api/stats:
+    get:
+      tags: [Dashboard]
+      operationId: streamDemoStatus
+      summary: Stream the demo bucket's level
+      description: Every 500 ms, `tokensRemaining`, `limit` and `timestamp` (Unix milliseconds). Nothing while the store fails.
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/Stream"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /v1/ratelimit/dashboard/stats:
+    get:
+      tags: [Dashboard]
+      operationId: streamEvents
+      summary: Stream this replica's events
+      description: Each viewer gets every event, as JSON with an `event_type`, unless it falls 512 behind.
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/Stream"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+components:
+  securitySchemes:
+    bearer: {type: http, scheme: bearer, description: "The scheme may also be `ApiKey`."}
+    apiKey: {type: apiKey, in: header, name: X-Api-Key}
+
+  parameters:
+    Key:
+      name: key
+      in: path
+      required: true
+      description: Percent-encoded; it names the same record as in a body.
+      schema: {$ref: "#/components/schemas/Name"}
+
+  headers:
+    RetryAfter: {required: true, description: Seconds to wait., schema: {type: integer, minimum: 1}}
+    Degraded: {description: "The degradation mode answered, not the store.", schema: {type: string, enum: ["true"]}}
+
+  responses:
+    BadRequest:
+      description: "`invalid_request` for a body that is not JSON, or `validation_error` for a value out of range."
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    Unauthorized:
+      description: "`unauthorized`: no key, or an unknown one."
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    Forbidden:
+      description: "`forbidden` without the permission, or `profile_not_permitted`."
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    CrossSite:
+      description: "`forbidden`: a page of another origin sent it."
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    NotFound:
+      description: "`not_found` for a route that is switched off, or `reservation_not_found`."
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    TooSlow:
+      description: "`request_timeout`: the body did not arrive in time."
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    TooLarge:
+      description: "`request_too_large`, or `response_too_large` for a response to store."
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    WrongField:
+      description: "`invalid_request`: a field is missing or of the wrong type. The message gives its path."
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    Throttled:
+      description: The key sends too fast, or its source sent too many unknown keys.
+      headers: {Retry-After: {$ref: "#/components/headers/RetryAfter"}}
+      content: {application/json: {schema: {$ref: "#/components/schemas/Throttled"}}}
+    Failure:
+      description: "`internal_error`. The request may have taken effect."
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    Unavailable:
+      description: "`storage_unavailable`, `storage_corruption`, `draining` or `too_many_viewers`."
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    TryAgain:
+      description: "`contended` or `storage_unavailable`. Send the same request again."
+      headers: {Retry-After: {$ref: "#/components/headers/RetryAfter"}}
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    Ended:
+      description: The claim is ended.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Ending"}}}
+    NotPending:
+      description: The tenant has no such pending key, or `claimId` names an earlier claim.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Ending"}}}
+    DemoProfile:
+      description: The profile in force.
+      content: {application/json: {schema: {$ref: "#/components/schemas/DemoProfile"}}}
+    Stream:
+      description: Server-sent events.
+      content: {text/event-stream: {schema: {type: string}}}
+
+  schemas:
+    Name: {type: string, minLength: 1, maxLength: 4096, description: "Any text, up to 4,096 bytes of UTF-8."}
+    Count: {type: integer, format: int64, minimum: 0}
+    ResetAt: {type: string, format: date-time, description: When the bucket is full again.}
+    ClaimId: {type: string, minLength: 1, nullable: true, description: "From the `new` answer. If given, no other claim is ended."}
+
+    Error:
+      type: object
+      additionalProperties: false
+      required: [error, message]
+      properties:
+        error: {type: string, description: A stable code.}
+        message: {type: string, description: Text for a person.}
+
+    Throttled:
+      type: object
+      additionalProperties: false
+      required: [error, message, retryAfter]
+      properties:
+        error: {type: string, enum: [rate_limited]}
+        message: {type: string}
+        retryAfter: {type: integer, minimum: 1}
+
+    Decision:
+      type: object
+      additionalProperties: false
+      required: [allowed, tokensRemaining, retryAfter, limit, resetAt, message, error]
+      properties:
+        allowed: {type: boolean}
+        tokensRemaining: {type: integer, format: int64, minimum: 0, nullable: true}
+        retryAfter: {type: integer, format: int64, minimum: 1, nullable: true}
+        limit: {$ref: "#/components/schemas/Count"}
+        resetAt: {$ref: "#/components/schemas/ResetAt"}
+        message: {type: string, nullable: true}
+        error: {type: string, nullable: true, enum: [rate_limit_exceeded, degraded, null]}
+
+    Claim:
+      type: object
+      additionalProperties: false
+      required: [status, idempotencyKey, originalResponse, firstSeenAt, message, error, claimId]
+      properties:
+        status: {type: string, enum: [new, in_progress, duplicate, conflict]}
+        idempotencyKey: {type: string}
+        originalResponse:
+          type: object
+          nullable: true
+          additionalProperties: false
+          required: [statusCode, body, headers]
+          properties:
+            statusCode: {type: integer}
+            body: {type: string}
+            headers: {type: object, additionalProperties: {type: string}}
+        firstSeenAt: {type: string, format: date-time, nullable: true}
+        message: {type: string, nullable: true}
+        error: {type: string, nullable: true, enum: [idempotency_conflict, null]}
+        claimId: {type: string, format: uuid, nullable: true}
+
+    Ending:
+      type: object
+      additionalProperties: false
+      required: [idempotencyKey, status, message, error]
+      properties:
+        idempotencyKey: {type: string}
+        status: {type: string, enum: [completed, failed, conflict]}
+        message: {type: string, nullable: true}
+        error: {type: string, nullable: true, enum: [not_pending, null]}
+
+    Reservation:
+      type: object
+      additionalProperties: false
+      required: [allowed, remainingTokens, exceededLevel, retryAfter, message, reservationId, error]
+      properties:
+        allowed: {type: boolean}
+        remainingTokens:
+          type: object
+          additionalProperties: false
+          properties:
+            user: {$ref: "#/components/schemas/Count"}
+            agent: {$ref: "#/components/schemas/Count"}
+            org: {$ref: "#/components/schemas/Count"}
+        exceededLevel: {type: string, nullable: true, enum: [user, agent, org, null]}
+        retryAfter: {type: integer, format: int64, minimum: 1, nullable: true}
+        message: {type: string, nullable: true}
+        reservationId: {type: string, format: uuid, nullable: true}
+        error: {type: string, nullable: true, enum: [quota_exceeded, null]}
+
+    Readiness:
+      type: object
+      additionalProperties: false
+      required: [status, components]
+      properties:
+        status: {type: string, enum: [ok, degraded, unavailable]}
+        components:
+          type: array
+          items:
+            type: object
+            additionalProperties: false
+            required: [name, status, required, details]
+            properties:
+              name: {type: string, example: dynamodb_ratelimit}
+              status: {type: string, enum: [ok, error]}
+              required: {type: boolean}
+              details: {type: string, nullable: true}
+
+    DemoProfile:
+      type: object
+      required: [capacity, refillRatePerSecond, ttlSeconds]
+      properties:
+        capacity: {type: integer, format: int64, minimum: 1}
+        refillRatePerSecond: {type: number, minimum: 0, exclusiveMinimum: true}
+        ttlSeconds: {type: integer, format: int64, minimum: 1}
+        message: {type: string, readOnly: true, description: Only in the answer to a change.}

@@ -1,0 +1,83 @@
+package httpapi
+
+import (
+	"errors"
+	"net/http"
+
+	"github.com/gate/gate/core/buckets"
+	"github.com/gate/gate/core/events"
+	"github.com/gate/gate/internal/answer"
+)
+
+func (s *Server) checkRateLimit(c *call) error {
+	var body struct {
+		Key      name    `json:"key"`
+		Cost     *int64  `json:"cost"`
+		Profile  *string `json:"profile"`
+		Endpoint *string `json:"endpoint"`
+	}
+	if err := c.decode(&body, smallBody); err != nil {
+		return err
+	}
+	request := buckets.Request{Key: string(body.Key), Cost: 1, Profile: body.Profile}
+	if body.Cost != nil {
+		request.Cost = *body.Cost
+	}
+	verdict, err := s.config.Buckets.Check(c.ctx, c.client, request)
+	if err != nil {
+		c.bucket = string(buckets.Key(c.tenant, request.Key))
+		if wider, ok := errors.AsType[buckets.ProfileError](err); ok {
+			s.auditForbidden(c, *request.Profile)
+			return refuse(http.StatusForbidden, profileNotPermitted, wider.Error())
+		}
+		return invalid(err.Error())
+	}
+	s.report(c, verdict, events.Decision{
+		Tenant: c.tenant, Tier: c.client.Tier, Key: request.Key, Endpoint: orZero(body.Endpoint), Cost: request.Cost,
+	})
+	answer.RateLimitHeaders(verdict, c.setHeader)
+	status, reply := answer.RateLimitBody(verdict)
+	c.reason = orZero(reply.Error)
+	return c.reply(status, &reply)
+}
+
+// report completes an event with the verdict, and publishes it.
+func (s *Server) report(c *call, verdict buckets.Verdict, event events.Decision) {
+	c.bucket = string(verdict.Key)
+	if verdict.Degraded != nil {
+		c.degraded(verdict.Degraded)
+	}
+	event.RequestID, event.Allowed, event.Degraded = c.id, verdict.Allowed, verdict.Degraded != nil
+	event.Limit, event.Remaining = verdict.Limit, verdict.Remaining
+	if !verdict.Allowed {
+		event.RetryAfter = verdict.RetrySeconds()
+	}
+	s.config.Events.Publish(event)
+}
+
+// A level is how full a bucket is.
+type level struct {
+	TokensRemaining int64       `json:"tokensRemaining"`
+	Limit           int64       `json:"limit"`
+	ResetAt         answer.Time `json:"resetAt"`
+}
+
+func levelOf(v buckets.Verdict) level { return level{v.Remaining, v.Limit, answer.Time(v.ResetAt())} }
+
+const statusUnknown = "The rate-limit store could not be read; the status is unknown, not full"
+
+func (s *Server) rateLimitStatus(c *call) error {
+	key, err := c.pathName("key")
+	if err != nil {
+		return err
+	}
+	verdict, err := s.config.Buckets.Status(c.ctx, c.client, string(key))
+	c.bucket = string(verdict.Key)
+	if err != nil {
+		return c.unavailable(err, statusUnknown)
+	}
+	return c.reply(http.StatusOK, struct {
+		Key name `json:"key"`
+		level
+	}{key, levelOf(verdict)})
+}

@@ -1,0 +1,59 @@
+package httpapi
+
+import (
+	"net/http"
+
+	"github.com/go-chi/chi/v5"
+
+	"github.com/gate/gate/core/keys"
+)
+
+// A route is one operation of openapi.yaml.
+type route struct {
+	method, path string
+	needs        keys.Permission
+	handle       handler
+}
+
+// A handler answers with c.reply, or returns a refusal. Any other error is a 500.
+type handler func(c *call) error
+
+const (
+	get  = http.MethodGet
+	post = http.MethodPost
+
+	// public routes need no key.
+	public keys.Permission = 0
+)
+
+func (s *Server) routes() []route {
+	return []route{
+		{post, "/v1/ratelimit/check", keys.RateLimitCheck, s.checkRateLimit},
+		{get, "/v1/ratelimit/status/{key}", keys.RateLimitStatus, s.rateLimitStatus},
+
+		{get, "/health", public, health},
+		{get, "/healthcheck", public, s.healthcheck},
+		{get, "/ready", public, s.ready},
+		{get, "/metrics", keys.AdminMetrics, s.metrics},
+		{get, "/openapi.yaml", public, openAPI},
+	}
+}
+
+func (s *Server) router(routes []route) http.Handler {
+	mux := chi.NewMux()
+	for _, r := range routes {
+		mux.Method(r.method, r.path, &endpoint{
+			server: s, name: r.method + " " + r.path, needs: r.needs, handle: r.handle,
+			guarded: r.needs != public,
+			decides: r.needs != public && r.needs != keys.AdminMetrics,
+		})
+	}
+	unmatched := &endpoint{server: s, name: "unmatched", handle: noRoute, guarded: true}
+	mux.NotFound(unmatched.ServeHTTP)
+	mux.MethodNotAllowed(unmatched.ServeHTTP)
+	return mux
+}
+
+func noRoute(c *call) error {
+	return refuse(http.StatusNotFound, notFound, "No route for "+c.request.Method+" "+c.request.URL.EscapedPath())
+}

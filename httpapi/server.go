@@ -1,0 +1,88 @@
+// Package httpapi is Gate's REST face: it turns HTTP requests into calls on the
+// core, and the core's decisions into answers. routes.go lists what it serves,
+// openapi.yaml describes it, and call.go is what a handler works with.
+package httpapi
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/gate/gate/core/buckets"
+	"github.com/gate/gate/core/events"
+	"github.com/gate/gate/core/keys"
+	"github.com/gate/gate/internal/readiness"
+	"github.com/gate/gate/internal/telemetry"
+)
+
+const (
+	maxHeaderBytes = 64 << 10
+	maxHeaderTime  = 10 * time.Second
+	// idleTimeout outlasts a load balancer's usual minute, so that it is never
+	// Gate that closes a connection just as a request is sent on it.
+	idleTimeout = 2 * time.Minute
+)
+
+// Config is what a Server answers from.
+type Config struct {
+	Ring     *keys.Ring
+	Throttle *keys.Throttle
+	// TrustForwardedFor takes the last X-Forwarded-For entry as the caller's address.
+	TrustForwardedFor bool
+
+	Buckets *buckets.Service
+
+	Metrics prometheus.Gatherer // nil when switched off
+
+	Readiness func() readiness.Report
+	Draining  func() bool
+
+	// ClientTimeout is how long a client has to send a request, and again to
+	// take the answer. StoreTimeout is the longest that a decision may take.
+	ClientTimeout, StoreTimeout time.Duration
+
+	Events    *events.Bus
+	Telemetry *telemetry.Face
+	Log       *slog.Logger
+}
+
+// A Server serves the REST API.
+type Server struct {
+	config   Config
+	http     *http.Server
+	failures *telemetry.CappedLog
+	stopping chan struct{} // closed to end the event streams
+}
+
+// New returns a Server that is not yet listening.
+func New(config Config) *Server {
+	s := &Server{config: config, failures: telemetry.NewCappedLog(config.Log, 1, 5), stopping: make(chan struct{})}
+	s.http = &http.Server{
+		Handler:                      s.router(s.routes()),
+		DisableGeneralOptionsHandler: true,
+		MaxHeaderBytes:               maxHeaderBytes,
+		ReadHeaderTimeout:            min(maxHeaderTime, config.ClientTimeout),
+		ReadTimeout:                  config.ClientTimeout,
+		// This one runs from the end of the request's headers.
+		WriteTimeout: 2*config.ClientTimeout + config.StoreTimeout,
+		IdleTimeout:  idleTimeout,
+		ErrorLog:     slog.NewLogLogger(config.Log.Handler(), slog.LevelWarn),
+	}
+	return s
+}
+
+// Serve answers on listener until Stop.
+func (s *Server) Serve(listener net.Listener) error { return s.http.Serve(listener) }
+
+// Stop ends the event streams and lets other requests finish, until ctx ends.
+// Call it once.
+func (s *Server) Stop(ctx context.Context) {
+	close(s.stopping)
+	if s.http.Shutdown(ctx) != nil {
+		_ = s.http.Close() // its error is the listener's, which is closed already
+	}
+}
