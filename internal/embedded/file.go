@@ -1,0 +1,100 @@
+// Package embedded is the store in one file on local disk, for a single Gate.
+// A swap is on the disk before it is acknowledged.
+package embedded
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+)
+
+const (
+	// FileName is the store's file in its folder.
+	FileName = "gate.db"
+
+	// format is the version of the file's layout: a bucket for each table, and
+	// the values of value.go. The records inside have a version of their own.
+	format     = 1
+	metaBucket = "meta"
+	formatKey  = "format"
+
+	// lockWait lets a Gate that is just ending give up the file.
+	lockWait = time.Second
+)
+
+var errClosed = errors.New("the embedded store is closed")
+
+// A File holds tables. It is safe for concurrent use.
+type File struct {
+	db      *bolt.DB
+	swaps   chan *swap    // unbuffered, so a swap is either taken or still its caller's
+	closing chan struct{} // closed by Close
+	closed  chan struct{} // closed when the last commit is done
+}
+
+// Open opens the file in folder, making both if need be, and locks it.
+func Open(folder string) (*File, error) {
+	if err := os.MkdirAll(folder, 0o700); err != nil {
+		return nil, err
+	}
+	path := filepath.Join(folder, FileName)
+	// The free list is rebuilt on opening, which saves writing it in every commit.
+	db, err := bolt.Open(path, 0o600, &bolt.Options{Timeout: lockWait, NoFreelistSync: true, FreelistType: bolt.FreelistMapType})
+	if errors.Is(err, bolterrors.ErrTimeout) {
+		return nil, fmt.Errorf("another Gate holds %s; stop it, or name another folder (replicas share DynamoDB, never a file)", path)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("opening %s: %w", path, err)
+	}
+	if err := db.Update(checkFormat); err != nil {
+		return nil, errors.Join(fmt.Errorf("opening %s: %w", path, err), db.Close())
+	}
+	f := &File{db: db, swaps: make(chan *swap), closing: make(chan struct{}), closed: make(chan struct{})}
+	go f.commitSwaps()
+	return f, nil
+}
+
+// checkFormat stamps a new file, and refuses any other that is not of this format.
+func checkFormat(tx *bolt.Tx) error {
+	if first, _ := tx.Cursor().First(); first == nil {
+		meta, err := tx.CreateBucket([]byte(metaBucket))
+		if err != nil {
+			return err
+		}
+		return meta.Put([]byte(formatKey), []byte(strconv.Itoa(format)))
+	}
+	found := string(get(tx, metaBucket, formatKey))
+	switch found {
+	case strconv.Itoa(format):
+		return nil
+	case "":
+		return errors.New("it is not a file that Gate wrote")
+	default:
+		return fmt.Errorf("it has format %q and this Gate reads format %d; use the newer Gate that wrote it", found, format)
+	}
+}
+
+// get returns bytes that are valid only until tx ends, or nil.
+func get(tx *bolt.Tx, bucket, key string) []byte {
+	if b := tx.Bucket([]byte(bucket)); b != nil {
+		return b.Get([]byte(key))
+	}
+	return nil
+}
+
+// Check returns nil if the file can be written. It costs one empty commit.
+func (f *File) Check(ctx context.Context) error { return f.submit(ctx, &swap{}) }
+
+// Close finishes the commit under way and unlocks the file. Call it once.
+func (f *File) Close() error {
+	close(f.closing)
+	<-f.closed
+	return f.db.Close()
+}
