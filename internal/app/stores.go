@@ -2,22 +2,136 @@ package app
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/gate/gate/core/store"
+	"github.com/gate/gate/dynamo"
+	"github.com/gate/gate/internal/embedded"
 	"github.com/gate/gate/internal/memstore"
+	"github.com/gate/gate/internal/readiness"
+	"github.com/gate/gate/internal/settings"
+)
+
+const (
+	limitRetries  = 3
+	sweepInterval = time.Minute
 )
 
 type storeParts struct {
 	limitStore, idempotencyStore, quotaStore *store.Guard
+	storeProbes                              []readiness.Probe
 }
 
-func (a *app) openStores(context.Context) error {
+// A table is a store of any backend, and the way to tell whether it is well.
+type table struct {
+	store.Store
+	check func(context.Context) error
+}
+
+// A tableOpener opens the table for a subject, which only DynamoDB knows by name.
+type tableOpener func(subject, name string) table
+
+func (a *app) openStores(ctx context.Context) error {
+	open, err := a.openBackend(ctx)
+	if err != nil {
+		return err
+	}
 	s := a.settings.Storage
-	a.limitStore = store.NewGuard(&memstore.Store{}, store.GuardConfig{
-		Timeout: s.RateLimitTimeout.Duration(), MaxConcurrent: int(s.MaxConcurrent), Retries: 3,
+	guard := func(subject, name string, used bool, config store.GuardConfig) *store.Guard {
+		opened := open(subject, name)
+		if used {
+			component := strings.ReplaceAll(s.Backend.String(), "-", "_") + "_" + subject
+			a.storeProbes = append(a.storeProbes, readiness.Probe{Name: component, Required: true, Check: opened.check})
+		}
+		config.MaxConcurrent = int(s.MaxConcurrent)
+		return store.NewGuard(opened.Store, config)
+	}
+	a.limitStore = guard("ratelimit", string(s.Tables.RateLimit), true, store.GuardConfig{
+		Timeout: s.RateLimitTimeout.Duration(), Retries: limitRetries,
 		BreakerFailures: uint32(s.BreakerFailures), BreakerOpenFor: s.BreakerOpenFor.Duration(),
 	})
-	a.idempotencyStore = store.NewGuard(&memstore.Store{}, store.GuardConfig{Timeout: s.IdempotencyTimeout.Duration(), MaxConcurrent: int(s.MaxConcurrent)})
-	a.quotaStore = store.NewGuard(&memstore.Store{}, store.GuardConfig{Timeout: s.QuotaTimeout.Duration(), MaxConcurrent: int(s.MaxConcurrent)})
-	return nil
+	a.idempotencyStore = guard("idempotency", string(s.Tables.Idempotency), true, store.GuardConfig{Timeout: s.IdempotencyTimeout.Duration()})
+	a.quotaStore = guard("quota", string(s.Tables.Quota), a.settings.Quotas.Enabled, store.GuardConfig{Timeout: s.QuotaTimeout.Duration()})
+	return a.checkTables(ctx)
+}
+
+func (a *app) openBackend(ctx context.Context) (tableOpener, error) {
+	switch a.settings.Storage.Backend {
+	case settings.DynamoDB:
+		return a.openDynamoDB(ctx)
+	case settings.Embedded:
+		return a.openEmbedded()
+	default:
+		return a.openMemoryTable, nil
+	}
+}
+
+func (a *app) openDynamoDB(ctx context.Context) (tableOpener, error) {
+	config, err := a.awsConfig(ctx)
+	return func(_, name string) table {
+		s := dynamo.New(config, name, int(a.settings.Storage.MaxConcurrent))
+		return table{Store: s, check: s.Check}
+	}, err
+}
+
+func (a *app) openEmbedded() (tableOpener, error) {
+	file, err := embedded.Open(a.settings.Storage.DataDir)
+	if err != nil {
+		return nil, fmt.Errorf("DATA_DIR: %w", err)
+	}
+	a.onStop(func(context.Context) {
+		if err := file.Close(); err != nil {
+			a.log.Error("closing the embedded store", "error", err)
+		}
+	})
+	return func(subject, _ string) table {
+		s := file.Table(subject)
+		a.sweep(func(ctx context.Context, now time.Time) {
+			if err := s.Sweep(ctx, now); err != nil {
+				a.log.Warn("expired records were not deleted", "error", err)
+			}
+		})
+		return table{Store: s, check: file.Check}
+	}, nil
+}
+
+func (a *app) openMemoryTable(_, _ string) table {
+	s := &memstore.Store{}
+	a.sweep(func(_ context.Context, now time.Time) { s.Sweep(now) })
+	return table{Store: s, check: func(context.Context) error { return nil }}
+}
+
+// sweep does for a local store what TTL does on DynamoDB.
+func (a *app) sweep(deleteExpired func(context.Context, time.Time)) {
+	a.background(func(ctx context.Context) {
+		for store.Pause(ctx, sweepInterval, sweepInterval) == nil {
+			deleteExpired(ctx, time.Now())
+		}
+	})
+}
+
+// checkTables stops the start for a table that is certainly unusable. An outage
+// does not, or replicas could not be replaced during one.
+func (a *app) checkTables(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, a.settings.Storage.RateLimitTimeout.Duration())
+	defer cancel()
+	var checks errgroup.Group
+	for _, probe := range a.storeProbes {
+		checks.Go(func() error {
+			err := probe.Check(ctx)
+			if errors.Is(err, dynamo.ErrUnusableTable) {
+				return err
+			}
+			if err != nil {
+				a.log.Warn("starting although the store does not answer", "component", probe.Name, "error", err)
+			}
+			return nil
+		})
+	}
+	return checks.Wait()
 }

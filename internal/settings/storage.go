@@ -2,6 +2,8 @@ package settings
 
 import (
 	"errors"
+	"fmt"
+	"regexp"
 
 	"github.com/gate/gate/core/enum"
 )
@@ -23,20 +25,42 @@ func (b Backend) String() string { return backendNames[b] }
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (b *Backend) UnmarshalText(text []byte) error { return enum.Parse(b, text, backendNames) }
 
+// A TableName is a DynamoDB table's name or ARN.
+type TableName string
+
+var tableName = regexp.MustCompile(`^(arn:[^/]+:table/)?[\w.-]{3,255}$`)
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (n *TableName) UnmarshalText(text []byte) error {
+	if !tableName.Match(text) {
+		return fmt.Errorf("%q is not a table's name (3 to 255 letters, digits, dots, dashes and underscores) or ARN", text)
+	}
+	*n = TableName(text)
+	return nil
+}
+
+// Tables names the DynamoDB tables. One table may serve for several.
+type Tables struct {
+	RateLimit   TableName `env:"RATE_LIMIT_TABLE"  envDefault:"rate-limits"`
+	Idempotency TableName `env:"IDEMPOTENCY_TABLE" envDefault:"idempotency"`
+	Quota       TableName `env:"TOKEN_QUOTA_TABLE" envDefault:"gate-token-quotas"`
+}
+
 // Storage is where records are kept, and how much trouble Gate takes over a call.
 type Storage struct {
 	Backend Backend `env:"STORAGE_BACKEND" envDefault:"dynamodb"`
-	DataDir string  `env:"DATA_DIR"`
+	DataDir string  `env:"DATA_DIR"` // the embedded store's folder
+	Tables  Tables
 
-	RateLimitTable   string `env:"RATE_LIMIT_TABLE"  envDefault:"rate-limits"`
-	IdempotencyTable string `env:"IDEMPOTENCY_TABLE" envDefault:"idempotency"`
-	QuotaTable       string `env:"TOKEN_QUOTA_TABLE" envDefault:"gate-token-quotas"`
-
+	// Each timeout covers one store call, with its resends and retries.
 	RateLimitTimeout   Timeout `env:"TIMEOUT_RATE_LIMIT_CHECK"  envDefault:"2s"`
 	IdempotencyTimeout Timeout `env:"TIMEOUT_IDEMPOTENCY_CHECK" envDefault:"2s"`
 	QuotaTimeout       Timeout `env:"TIMEOUT_QUOTA_CHECK"       envDefault:"5s"`
 
-	MaxConcurrent   Size    `env:"BULKHEAD_MAX_CONCURRENT"       envDefault:"256"`
+	// MaxConcurrent is the calls in flight to each table, and its idle connections.
+	MaxConcurrent Size `env:"BULKHEAD_MAX_CONCURRENT" envDefault:"256"`
+
+	// The breaker guards the rate-limit table only.
 	BreakerFailures Size    `env:"CIRCUIT_BREAKER_MAX_FAILURES"  envDefault:"20"`
 	BreakerOpenFor  Timeout `env:"CIRCUIT_BREAKER_RESET_TIMEOUT" envDefault:"30s"`
 }
