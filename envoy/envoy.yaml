@@ -1,0 +1,160 @@
+# Both filters. ext_authz checks the API key and charges its tenant's bucket;
+# then the ratelimit filter applies rules by address and path.
+#
+#   gate dev
+#   python3 -m http.server 9000 --bind 127.0.0.1     # or any other backend
+#   envoy -c envoy/envoy.yaml
+#   curl -i localhost:10000/ -H 'X-Api-Key: test-api-key'
+#   curl -i localhost:10000/limited -H 'X-Api-Key: test-api-key'     # 5 a minute
+#
+# Needs Envoy 1.35 or later. Use 1.39.1 or later, which fixes crashes in these filters.
+
+admin:
+  address:
+    socket_address: {address: 127.0.0.1, port_value: 9901}
+
+static_resources:
+  listeners:
+    - name: ingress
+      address:
+        socket_address: {address: 127.0.0.1, port_value: 10000}
+      filter_chains:
+        - filters:
+            - name: envoy.filters.network.http_connection_manager
+              typed_config:
+                "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+                stat_prefix: ingress
+                always_set_request_id_in_response: true
+                # Behind a load balancer, also set xff_num_trusted_hops.
+                use_remote_address: true
+                # Another spelling of a path must not escape its route.
+                normalize_path: true
+                merge_slashes: true
+                path_with_escaped_slashes_action: UNESCAPE_AND_REDIRECT
+
+                # Gate overwrites these. Dropping them first also covers a route
+                # on which you turn the check off.
+                early_header_mutation_extensions:
+                  - name: envoy.http.early_header_mutation.header_mutation
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
+                      mutations:
+                        - remove: x-gate-client-id
+                        - remove: x-gate-client-name
+                        - remove: x-gate-tier
+
+                route_config:
+                  virtual_hosts:
+                    - name: backend
+                      domains: ["*"]
+                      # Each entry is one descriptor, which Gate matches to a rule.
+                      rate_limits:
+                        - actions:
+                            - remote_address: {}
+                      routes:
+                        - match: {path_separated_prefix: /limited}
+                          route:
+                            cluster: backend
+                            # A route's own list takes the place of the host's.
+                            rate_limits:
+                              - actions:
+                                  - remote_address: {}
+                              - actions:
+                                  - generic_key: {descriptor_key: path, descriptor_value: limited}
+                        - match: {prefix: /}
+                          route: {cluster: backend}
+
+                http_filters:
+                  - name: envoy.filters.http.ext_authz
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz
+                      transport_api_version: V3
+                      grpc_service:
+                        envoy_grpc: {cluster_name: gate}
+                        # Most checks come from memory, but a key's first waits
+                        # for DynamoDB. This matches TIMEOUT_RATE_LIMIT_CHECK.
+                        timeout: 2s
+                      # Without Gate nothing passes, and the caller gets 503, not 403.
+                      failure_mode_allow: false
+                      status_on_error: {code: ServiceUnavailable}
+                  - name: envoy.filters.http.ratelimit
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimit
+                      domain: example
+                      rate_limit_service:
+                        transport_api_version: V3
+                        grpc_service:
+                          envoy_grpc: {cluster_name: gate}
+                          # The call has no headers, so pass the ID for Gate's log.
+                          initial_metadata:
+                            - {key: x-request-id, value: "%REQ(X-REQUEST-ID)%"}
+                      # The defaults wait 20 ms and then let the request through,
+                      # which would stop limiting whenever DynamoDB is slow.
+                      timeout: 2s
+                      failure_mode_deny: true
+                      status_on_error: {code: ServiceUnavailable}
+                  - name: envoy.filters.http.router
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+
+                # One JSON line a request, with no query string and no key.
+                access_log:
+                  - name: envoy.access_loggers.stdout
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+                      log_format:
+                        omit_empty_values: true
+                        json_format:
+                          time: "%START_TIME%"
+                          request_id: "%REQ(X-REQUEST-ID)%"
+                          method: "%REQ(:METHOD)%"
+                          path: "%PATH(NQ)%"
+                          status: "%RESPONSE_CODE%"
+                          flags: "%RESPONSE_FLAGS%"
+                          duration_ms: "%DURATION%"
+                          client: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:client_id)%"
+                          # Why Gate refused, from whichever filter did.
+                          tenant: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:tenant)%%DYNAMIC_METADATA(envoy.filters.http.ratelimit:tenant)%"
+                          route: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:route)%"
+                          rule: "%DYNAMIC_METADATA(envoy.filters.http.ratelimit:rule)%"
+                          bucket: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:bucket)%%DYNAMIC_METADATA(envoy.filters.http.ratelimit:bucket)%"
+                          reason: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:reason)%%DYNAMIC_METADATA(envoy.filters.http.ratelimit:reason)%"
+
+  clusters:
+    - name: backend
+      connect_timeout: 1s
+      load_assignment:
+        cluster_name: backend
+        endpoints:
+          - lb_endpoints:
+              - endpoint:
+                  address:
+                    socket_address: {address: 127.0.0.1, port_value: 9000}
+
+    # List every replica, or add `type: STRICT_DNS` and a name that resolves to them all.
+    - name: gate
+      connect_timeout: 1s
+      load_assignment:
+        cluster_name: gate
+        endpoints:
+          - lb_endpoints:
+              - endpoint:
+                  address:
+                    socket_address: {address: 127.0.0.1, port_value: 8081}
+      typed_extension_protocol_options:
+        envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+          "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+          explicit_http_config:
+            http2_protocol_options: {}
+      # A Gate that is told to stop fails this check and serves on for
+      # SHUTDOWN_DRAIN_DELAY, so a restart loses no request.
+      health_checks:
+        - grpc_health_check: {}
+          interval: 1s
+          no_traffic_interval: 1s
+          timeout: 2s
+          healthy_threshold: 1
+          unhealthy_threshold: 2
+      circuit_breakers:
+        thresholds:
+          - {max_requests: 10000, max_pending_requests: 10000}
