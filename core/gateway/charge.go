@@ -1,0 +1,92 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/gate/gate/core/buckets"
+	"github.com/gate/gate/core/events"
+	"github.com/gate/gate/core/keys"
+	"github.com/gate/gate/core/limits"
+	"github.com/gate/gate/core/policy"
+	"github.com/gate/gate/core/store"
+)
+
+// BucketKind marks the buckets that have a profile of their own. They live apart
+// from a tenant's REST keys, where a check would refill them at its tier's rate.
+const BucketKind store.Kind = "route"
+
+// BucketKey names the record of a bucket for which policy.Policy.BucketProfile
+// has a profile. On a public route the tenant is empty.
+func BucketKey(tenant keys.Tenant, name string) store.Key {
+	return store.NewKey(BucketKind, string(tenant), name)
+}
+
+// charge spends the route's cost from all of its buckets, or from none.
+func (c *call) charge(ctx context.Context) bool {
+	route, service := c.Route, c.service.config.Buckets
+	// Room for the usual few keeps both off the heap.
+	checks, names := make([]limits.Check, 0, 4), make([]string, 0, 4)
+	add := func(name string, key store.Key, profile limits.Profile) {
+		checks = append(checks, limits.Check{Key: key, Limit: service.Limit(profile), Cost: route.Cost, Group: 1})
+		names = append(names, name)
+	}
+	for _, further := range route.Further {
+		value, ok := c.valueFor(further)
+		if !ok {
+			return false
+		}
+		name := route.FurtherName(further, value)
+		add(name, BucketKey(c.Tenant(), name), c.policy.Profiles[further.Profile])
+	}
+	switch {
+	case route.Profile != "":
+		add(route.Bucket, BucketKey(c.Tenant(), route.Bucket), c.policy.Profiles[route.Profile])
+	case route.Bucket != "":
+		profile := service.ProfileOf(c.Client)
+		if err := buckets.Fits(route.Cost, profile.Capacity); err != nil {
+			return c.limit(Ruling{Outcome: NeverFits, Detail: err.Error(), Bucket: route.Bucket})
+		}
+		add(route.Bucket, buckets.Key(c.Client.Tenant, route.Bucket), profile)
+	case len(checks) == 0:
+		return true
+	}
+
+	mode := service.Mode()
+	if route.OnStoreFailure != nil {
+		mode = *route.OnStoreFailure
+	}
+	v := service.Charge(ctx, mode, checks...)
+	c.Verdict, c.Failure = v, v.Degraded
+	c.service.config.Events.Tally(
+		events.Subject{Face: events.Gateway, Tenant: c.Tenant(), Rule: route.Name, Bucket: v.Key},
+		events.Mark{Allowed: v.Allowed || route.Shadow, Shadowed: !v.Allowed && route.Shadow, Degraded: v.Degraded != nil, Cost: route.Cost})
+	if v.Allowed {
+		return true
+	}
+	refused := slices.IndexFunc(checks, func(check limits.Check) bool { return check.Key == v.Key })
+	return c.limit(Ruling{Outcome: RateLimited, Bucket: names[refused]})
+}
+
+// valueFor returns what a further bucket is counted by. All who lack it share
+// the empty value, so that leaving a header out skips no limit.
+func (c *call) valueFor(further policy.FurtherBucket) (string, bool) {
+	if further.Header == "" {
+		return network(c.request.address(c.policy.TrustedProxyHops)), true
+	}
+	return c.name(further.Header)
+}
+
+// name reads a header that names a counter. A repeated one is refused, since a
+// backend would act on one value while Gate counted another.
+func (c *call) name(header string) (string, bool) {
+	switch value := c.request.Header(header); {
+	case repeated(value):
+		return "", c.refuse(BadRequest, fmt.Sprintf("the %s header must have one value", header))
+	case len(value) > maxName:
+		return "", c.refuse(BadRequest, fmt.Sprintf("the %s header is longer than %d bytes", header, maxName))
+	default:
+		return value, true
+	}
+}

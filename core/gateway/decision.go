@@ -1,0 +1,97 @@
+package gateway
+
+import (
+	"github.com/gate/gate/core/buckets"
+	"github.com/gate/gate/core/keys"
+	"github.com/gate/gate/core/policy"
+)
+
+// An Outcome is what becomes of a request. Its zero value is no pass.
+type Outcome uint8
+
+// The outcomes.
+const (
+	Misconfigured Outcome = iota // the proxy, the policy and the settings disagree
+	Allowed
+	Replayed // answered with what its twin got
+
+	BadRequest
+	PathTooLong
+	BodyTooLarge
+	NeverFits // it costs more than a whole limit
+	MissingKey
+	InvalidKey
+	RepeatedKey
+	Forbidden
+	RateLimited
+
+	KeyRequired    // no Idempotency-Key
+	InFlight       // its twin has not been answered yet
+	OutcomeUnknown // its twin may have run
+	NotReplayable  // its twin ran, and the answer could not be kept
+	KeyReused      // its Idempotency-Key belongs to another request
+	QuotaExceeded
+
+	Contended
+	StoreUnavailable
+	StoreCorrupt
+)
+
+// A Ruling is an outcome and its grounds.
+type Ruling struct {
+	Outcome Outcome
+	// Detail is for the client. With Forbidden it names what the key lacks.
+	Detail string
+	// Bucket names the bucket or quota that refused.
+	Bucket string
+	// RetrySeconds, if above 0, is how long the client should wait.
+	RetrySeconds int64
+}
+
+// A Decision answers a Request. Its slices are reused by the next Decide.
+type Decision struct {
+	Ruling
+	Route  *policy.Route // nil if none could be chosen
+	Client *keys.Client  // nil on a public route, and without a good key
+	// Verdict is that of the bucket that refused or has least left. Its Key is
+	// empty if no bucket was asked.
+	Verdict buckets.Verdict
+	// Shadowed holds the refusals that shadow mode let pass.
+	Shadowed []Ruling
+	// Failure is why a store could not answer, if one could not.
+	Failure error
+	// KeyHeaders name the headers that hold an API key, which go no further.
+	KeyHeaders []string
+}
+
+// RouteName is empty if no route was chosen.
+func (d *Decision) RouteName() string {
+	if d.Route == nil {
+		return ""
+	}
+	return d.Route.Name
+}
+
+// Tenant is empty if there is no client.
+func (d *Decision) Tenant() keys.Tenant {
+	if d.Client == nil {
+		return ""
+	}
+	return d.Client.Tenant
+}
+
+// refuse returns false, as each step of a decision does when the request goes no further.
+func (d *Decision) refuse(outcome Outcome, detail string) bool {
+	d.Ruling = Ruling{Outcome: outcome, Detail: detail}
+	return false
+}
+
+// limit refuses for a bucket or a quota, unless the route is in shadow mode.
+func (d *Decision) limit(ruling Ruling) bool {
+	if d.Route.Shadow {
+		d.Shadowed = append(d.Shadowed, ruling)
+	} else {
+		d.Ruling = ruling
+	}
+	return d.Route.Shadow
+}

@@ -1,0 +1,122 @@
+package gateway
+
+import (
+	"net/netip"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/gate/gate/core/policy"
+)
+
+// A Request is a client's request as the proxy saw it. Its strings may hold any
+// bytes and may share memory with its body, so clone what outlives the call.
+type Request struct {
+	Host, Method string
+	Path         string // with its query
+	// RouteName, if set, is the proxy's own choice of route.
+	RouteName string
+	Peer      string // the IP address at the other end of the proxy's connection
+	Headers   []Header
+	Body      string
+	// BodyAsText says that the proxy put "!" for each byte that was not UTF-8.
+	BodyAsText bool
+}
+
+// A Header is one line of a request, or all the lines of one name joined with commas.
+type Header struct{ Name, Value string }
+
+// Header returns the value of the header that has this lower-case name. Repeats
+// are joined with a bare comma, as Envoy joins them unless it sends raw headers.
+func (r *Request) Header(name string) string {
+	if name == "" {
+		return ""
+	}
+	var first string
+	var all []string
+	found := false
+	for i := range r.Headers {
+		h := &r.Headers[i]
+		switch {
+		case len(h.Name) != len(name) || !strings.EqualFold(h.Name, name):
+		case !found:
+			first, found = h.Value, true
+		case all == nil:
+			all = []string{first, h.Value}
+		default:
+			all = append(all, h.Value)
+		}
+	}
+	if all != nil {
+		return strings.Join(all, ",")
+	}
+	return first
+}
+
+// ID is the request's X-Request-Id, cut to a length fit for logs.
+func (r *Request) ID() string {
+	id := r.Header("x-request-id")
+	return strings.Clone(id[:min(len(id), maxName)])
+}
+
+// ValidValue reports whether a proxy can be given text as a header's value.
+func ValidValue(text string) bool {
+	return utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f })
+}
+
+// maxName is the longest header value that names a bucket, user or agent.
+const maxName = 1024
+
+// repeated reports whether a value may be several, joined. No value starts with
+// a space, so a comma before one is the client's own.
+func repeated(value string) bool {
+	for found := true; found; {
+		if _, value, found = strings.Cut(value, ","); found && !strings.HasPrefix(value, " ") {
+			return true
+		}
+	}
+	return false
+}
+
+func (r *Request) target() policy.Target {
+	return policy.Target{Host: r.Host, Method: r.Method, Path: r.Path, MethodOverride: r.Header("x-http-method-override")}
+}
+
+// address returns the client's address: the peer's, or the one that the
+// outermost trusted proxy wrote down. A request that did not come through all
+// of those proxies counts as its peer's.
+func (r *Request) address(trustedHops int) netip.Addr {
+	address := parseAddress(r.Peer)
+	rest := "," + r.Header("x-forwarded-for")
+	for hop := 1; hop <= trustedHops && rest != ""; hop++ {
+		comma := strings.LastIndexByte(rest, ',')
+		if hop == trustedHops {
+			if forwarded := parseAddress(strings.TrimSpace(rest[comma+1:])); forwarded.IsValid() {
+				address = forwarded
+			}
+		}
+		rest = rest[:comma]
+	}
+	return address.Unmap().WithZone("")
+}
+
+// parseAddress allows the port that some load balancers add. It returns the
+// zero Addr for anything else.
+func parseAddress(text string) netip.Addr {
+	if address, err := netip.ParseAddr(text); err == nil {
+		return address
+	}
+	withPort, _ := netip.ParseAddrPort(text)
+	return withPort.Addr()
+}
+
+// network names what one client controls: an IPv4 address, or an IPv6 /64.
+func network(address netip.Addr) string {
+	switch {
+	case address.Is4():
+		return address.String()
+	case address.Is6():
+		return netip.PrefixFrom(address, 64).Masked().String()
+	default:
+		return ""
+	}
+}

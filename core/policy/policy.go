@@ -1,0 +1,179 @@
+// Package policy holds what an operator says about the gateway: profiles, quota
+// limits and routes. It finds the route for a request, such that no way of
+// spelling the request gets it a laxer one. It reads no files.
+package policy
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/gate/gate/core/limits"
+)
+
+// A Spec is a policy as it was written, already checked.
+type Spec struct {
+	Profiles limits.Profiles
+	Routes   []*Route // the first that matches wins
+	// TrustedProxyHops is how many entries at the end of X-Forwarded-For were
+	// written by the operator's own proxies.
+	TrustedProxyHops int
+}
+
+// A Policy is a Spec made ready for use. It is never modified.
+type Policy struct {
+	Spec
+	index index
+	named map[string]*Route
+}
+
+// New lays the spec's profiles over the shipped ones and indexes its routes.
+func New(spec Spec) *Policy {
+	p := &Policy{Spec: spec, named: map[string]*Route{DefaultName: defaultRoute}}
+	p.Profiles = limits.ShippedProfiles()
+	maps.Copy(p.Profiles, spec.Profiles)
+	for order, route := range spec.Routes {
+		p.named[route.Name] = route
+		if route.Match != nil {
+			p.index.add(order, *route.Match)
+		}
+	}
+	return p
+}
+
+// Named returns the route of that name, or nil.
+func (p *Policy) Named(name string) *Route { return p.named[name] }
+
+// BucketProfile returns the profile of a bucket, by the name that a refusal
+// gives it. It returns false for one that has its client's profile, and so is a
+// REST key of that client.
+func (p *Policy) BucketProfile(bucket string) (limits.Profile, bool) {
+	for _, route := range p.Routes {
+		if route.Bucket == bucket && route.Profile != "" {
+			return p.Profiles[route.Profile], true
+		}
+		for _, further := range route.Further {
+			if strings.HasPrefix(bucket, route.FurtherName(further, "")) {
+				return p.Profiles[further.Profile], true
+			}
+		}
+	}
+	return limits.Profile{}, false
+}
+
+// A Target is what a request asks for, as its client spelt it.
+type Target struct {
+	Host, Method string
+	Path         string // with its query
+	// MethodOverride is the header by which some frameworks take another method.
+	MethodOverride string
+}
+
+// Why no route can be trusted for a request. The texts are for its client.
+var (
+	ErrBadHost   = errors.New("the host is not valid")
+	ErrBadPath   = errors.New("the path must start with a slash")
+	ErrLongPath  = errors.New("the path is too long")
+	ErrAmbiguous = errors.New("servers could read this path or method in different ways; send it in its plain form")
+)
+
+// Route returns the route for a request. Where backends could read the request
+// in ways that match different routes, it is the one that asks all that the
+// others do; if there is none, the error is ErrAmbiguous.
+func (p *Policy) Route(t Target) (*Route, error) {
+	if len(p.Routes) == 0 {
+		return defaultRoute, nil
+	}
+	var few [4]*Route // keeps the usual case off the heap
+	routes, err := p.Candidates(t, few[:0])
+	if err != nil {
+		return nil, err
+	}
+	if route := strictest(routes); route != nil {
+		return route, nil
+	}
+	return nil, ErrAmbiguous
+}
+
+// Candidates appends the route of each reading of a request, once each.
+func (p *Policy) Candidates(t Target, routes []*Route) ([]*Route, error) {
+	var host string
+	if p.index.hosts != nil {
+		var ok bool
+		if host, ok = hostOf(t.Host); !ok {
+			return nil, ErrBadHost
+		}
+	}
+	paths := []string{before(t.Path, "?")}
+	switch path := paths[0]; {
+	case path == "" || path == "*": // CONNECT and OPTIONS, which are about no one path
+		paths[0], routes = "/", append(routes, defaultRoute)
+	case path[0] != '/':
+		return nil, ErrBadPath
+	case len(path) > MaxPath:
+		return nil, ErrLongPath
+	case !plain(path):
+		if paths = readings(path); paths == nil {
+			return nil, ErrAmbiguous
+		}
+	}
+	methods := append(make([]string, 0, 3), t.Method)
+	if upper := strings.ToUpper(t.Method); upper != t.Method {
+		methods = append(methods, upper)
+	}
+	if t.MethodOverride != "" {
+		if strings.Contains(t.MethodOverride, ",") {
+			return nil, ErrAmbiguous
+		}
+		methods = append(methods, strings.ToUpper(t.MethodOverride))
+	}
+	for _, path := range paths {
+		for _, method := range methods {
+			found := p.find(host, method, path)
+			routes = p.include(p.include(routes, found.strict), found.loose)
+		}
+	}
+	return routes, nil
+}
+
+func (p *Policy) find(host, method, path string) firsts {
+	found := firsts{strict: len(p.Routes), loose: len(p.Routes)}
+	p.index.find(host, method, path, &found)
+	return found
+}
+
+func (p *Policy) include(routes []*Route, order int) []*Route {
+	route := defaultRoute
+	if order < len(p.Routes) {
+		route = p.Routes[order]
+	}
+	if slices.Contains(routes, route) {
+		return routes
+	}
+	return append(routes, route)
+}
+
+// HiddenBy returns an earlier route that takes requests of every kind that the
+// route at this place matches, or nil if some reach it.
+func (p *Policy) HiddenBy(order int) *Route {
+	match := p.Routes[order].Match
+	if match == nil {
+		return nil
+	}
+	// No route can name "*", so it stands for whatever the match leaves open.
+	path, methods := match.Path, match.Methods
+	if !match.Exact {
+		path = strings.TrimSuffix(path, "/") + "/*"
+	}
+	if methods == nil {
+		methods = []string{"*"}
+	}
+	var first int
+	for _, method := range methods {
+		if first = p.find(match.Host, method, path).strict; first >= order {
+			return nil
+		}
+	}
+	return p.Routes[first]
+}

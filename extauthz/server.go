@@ -1,0 +1,80 @@
+// Package extauthz is Envoy's Authorization service. It reads a CheckRequest,
+// has core/gateway decide, and spells the decision as a CheckResponse. Every
+// call that reaches it gets a decision, never a gRPC error.
+package extauthz
+
+import (
+	"context"
+	"sync"
+
+	authv3 "github.com/envoyproxy/go-control-plane/envoy/service/auth/v3"
+	"google.golang.org/grpc"
+
+	"github.com/gate/gate/core/gateway"
+	"github.com/gate/gate/internal/grpcserver"
+	"github.com/gate/gate/internal/telemetry"
+)
+
+// Register serves envoy.service.auth.v3.Authorization on the port.
+func Register(port *grpcserver.Server, service *gateway.Service, face *telemetry.Face) {
+	s := &server{service: service, face: face}
+	description := authv3.Authorization_ServiceDesc
+	description.Methods = []grpc.MethodDesc{{
+		MethodName: "Check",
+		Handler: func(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
+			return s.check(ctx, decode)
+		},
+	}}
+	port.RegisterService(&description, nil)
+}
+
+type server struct {
+	service *gateway.Service
+	face    *telemetry.Face
+}
+
+// An exchange is one call's working memory, kept for the next.
+type exchange struct {
+	request  checkRequest
+	decision gateway.Decision
+	response checkResponse
+}
+
+var exchanges = sync.Pool{New: func() any { return new(exchange) }}
+
+func (s *server) check(ctx context.Context, decode func(any) error) (*grpcserver.Encoded, error) {
+	x, _ := exchanges.Get().(*exchange)
+	defer x.release()
+	if err := decode(&x.request); err != nil {
+		return nil, err // the call itself broke
+	}
+	call := s.face.BeginGRPC(ctx)
+	if fault := x.request.fault; fault != nil {
+		x.decision = gateway.Decision{Ruling: gateway.Ruling{Outcome: gateway.BadRequest, Detail: fault.Error()}}
+	} else {
+		s.service.Decide(ctx, &x.request.Request, &x.decision)
+	}
+	call.Describe(x.decision.Tenant(), x.decision.RouteName())
+	if x.decision.Failure != nil {
+		call.Degraded(x.decision.Failure)
+	}
+	outcome := x.answer(call)
+	reply := grpcserver.Encode(&x.response)
+	call.End(outcome)
+	return reply, nil
+}
+
+// release keeps the slices, and lets go of the request that their strings are part of.
+func (x *exchange) release() {
+	r := &x.response
+	x.request = checkRequest{Request: gateway.Request{Headers: emptied(x.request.Headers)}}
+	*r = checkResponse{
+		toBackend: emptied(r.toBackend), remove: emptied(r.remove), toClient: emptied(r.toClient), metadata: emptied(r.metadata),
+	}
+	exchanges.Put(x)
+}
+
+func emptied[T any](list []T) []T {
+	clear(list)
+	return list[:0]
+}
