@@ -455,7 +455,7 @@ paths:
       tags: [Dashboard]
       operationId: streamEvents
       summary: Stream this replica's events
-      description: Each viewer gets every event, as JSON with an `event_type`, unless it falls 512 behind.
+      description: Each viewer gets every event, as JSON with an `event_type`, unless it falls hundreds behind.
       security: []
       responses:
         "200": {$ref: "#/components/responses/Stream"}

@@ -13,6 +13,7 @@ const (
 	profileNotPermitted answer.Code = "profile_not_permitted"
 	requestTooLarge     answer.Code = "request_too_large"
 	requestTimeout      answer.Code = "request_timeout"
+	tooManyViewers      answer.Code = "too_many_viewers"
 	draining            answer.Code = "draining"
 )
 

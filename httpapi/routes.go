@@ -27,7 +27,7 @@ const (
 )
 
 func (s *Server) routes() []route {
-	return []route{
+	routes := []route{
 		{post, "/v1/ratelimit/check", keys.RateLimitCheck, s.checkRateLimit},
 		{get, "/v1/ratelimit/status/{key}", keys.RateLimitStatus, s.rateLimitStatus},
 
@@ -37,6 +37,18 @@ func (s *Server) routes() []route {
 		{get, "/metrics", keys.AdminMetrics, s.metrics},
 		{get, "/openapi.yaml", public, openAPI},
 	}
+	if s.config.Demo == nil {
+		return routes
+	}
+	return append(routes, []route{
+		{get, "/dashboard", public, showDashboard},
+		{get, "/dashboard/api/config", public, s.demoProfile},
+		{post, "/dashboard/api/config", public, sameOrigin(s.setDemoProfile)},
+		{post, "/dashboard/api/check", public, sameOrigin(s.checkDemo)},
+		{get, "/dashboard/api/status", public, s.demoStatus},
+		{get, "/dashboard/api/stats", public, s.streamDemoLevel},
+		{get, "/v1/ratelimit/dashboard/stats", public, s.streamEvents},
+	}...)
 }
 
 func (s *Server) router(routes []route) http.Handler {

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -35,6 +36,7 @@ type Config struct {
 	TrustForwardedFor bool
 
 	Buckets *buckets.Service
+	Demo    *buckets.Demo // nil when the dashboard is switched off
 
 	Metrics prometheus.Gatherer // nil when switched off
 
@@ -55,12 +57,16 @@ type Server struct {
 	config   Config
 	http     *http.Server
 	failures *telemetry.CappedLog
-	stopping chan struct{} // closed to end the event streams
+
+	streams    atomic.Int64    // how many are open
+	serving    context.Context // they end with it
+	endStreams context.CancelFunc
 }
 
 // New returns a Server that is not yet listening.
 func New(config Config) *Server {
-	s := &Server{config: config, failures: telemetry.NewCappedLog(config.Log, 1, 5), stopping: make(chan struct{})}
+	s := &Server{config: config, failures: telemetry.NewCappedLog(config.Log, 1, 5)}
+	s.serving, s.endStreams = context.WithCancel(context.Background())
 	s.http = &http.Server{
 		Handler:                      s.router(s.routes()),
 		DisableGeneralOptionsHandler: true,
@@ -79,9 +85,8 @@ func New(config Config) *Server {
 func (s *Server) Serve(listener net.Listener) error { return s.http.Serve(listener) }
 
 // Stop ends the event streams and lets other requests finish, until ctx ends.
-// Call it once.
 func (s *Server) Stop(ctx context.Context) {
-	close(s.stopping)
+	s.endStreams()
 	if s.http.Shutdown(ctx) != nil {
 		_ = s.http.Close() // its error is the listener's, which is closed already
 	}

@@ -36,6 +36,9 @@ func (a *app) openREST(ctx context.Context) error {
 	if a.settings.Telemetry.Prometheus {
 		config.Metrics = a.metrics
 	}
+	if s.Dashboard {
+		config.Demo = a.buckets.NewDemo(a.settings.Limits.DefaultProfile())
+	}
 	server := httpapi.New(config)
 	address, err := a.listen(ctx, "SERVER_HOST, SERVER_PORT", s.Address(), server.Serve)
 	if err != nil {
