@@ -34,8 +34,7 @@ const (
 
 // Stats counts events while anyone listens.
 type Stats struct {
-	Published atomic.Uint64
-	Capped    atomic.Uint64 // refused keys and permissions beyond their rate, sent to nobody
+	Capped atomic.Uint64 // refused keys and permissions beyond their rate, sent to nobody
 }
 
 // A Bus hands each event to every subscriber that has room for it.
@@ -109,7 +108,6 @@ func (b *Bus) within(limit *rate.Limiter) bool {
 }
 
 func (b *Bus) send(event Event, r rank) {
-	b.Stats.Published.Add(1)
 	record := Record{ID: uuid.NewString(), At: b.now(), Event: event}
 	b.mu.RLock()
 	defer b.mu.RUnlock()
