@@ -1,0 +1,133 @@
+package idempotency
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/gate/gate/core/events"
+	"github.com/gate/gate/core/store"
+)
+
+// ErrBadTTL refuses a request whose TTL is zero or negative.
+var ErrBadTTL = errors.New("ttl must be positive")
+
+// longestTTL bounds the gateway's TTLs, which operators choose.
+const longestTTL = 10 * 365 * 24 * time.Hour
+
+func (c Config) ttl(req Request) (time.Duration, error) {
+	longest := c.MaxTTL
+	switch {
+	case req.TTLSeconds == nil:
+		return min(c.DefaultTTL, longest), nil
+	case *req.TTLSeconds <= 0:
+		return 0, ErrBadTTL
+	case req.Space == store.GatewaySpace:
+		longest = longestTTL
+	}
+	return time.Duration(min(*req.TTLSeconds, int64(longest/time.Second))) * time.Second, nil
+}
+
+// Check claims a key, or says why it cannot. A new claim and a small replay each
+// take one store call. It fails with ErrBadTTL before it touches the store.
+//
+// After an error the caller holds no claim: one that lands all the same is
+// withdrawn, so that it does not block the caller's retry.
+func (s *Service) Check(ctx context.Context, req Request) (Answer, error) {
+	ttl, err := s.config.ttl(req)
+	if err != nil {
+		return Answer{}, err
+	}
+	a := &attempt{cell: s.cell(req.Ref), request: req, ttl: ttl, id: ClaimID(uuid.NewString())}
+	answer, err := detach(ctx, s, a.run, a.withdraw)
+	s.publish(req.Ref, events.Check, events.Outcome(answer.Status.String()), err)
+	return answer, err
+}
+
+// An attempt is one call of Check.
+type attempt struct {
+	*cell
+	request Request
+	ttl     time.Duration
+	id      ClaimID
+
+	// The last swap: the revision it expected, the record that undoes it, and
+	// what came of it.
+	expected    store.Revision
+	undo        record
+	won, unsure bool
+}
+
+func (a *attempt) run(ctx context.Context) (Answer, error) {
+	for {
+		r, now := a.live()
+		answer := r.answer(a.request, now)
+		if answer.Status == Duplicate {
+			return a.replay(ctx, r, answer)
+		}
+		if answer.Status != New {
+			return answer, nil
+		}
+		next := claimed(a.id, a.request.Fingerprint, a.ttl, now)
+		if a.expected, a.undo = a.revision, r; r.State != Unknown {
+			a.undo, _ = next.end(ending{state: Released}, now)
+		}
+		var err error
+		a.won, err = a.swap(ctx, next)
+		if a.unsure = errors.Is(err, store.ErrUnknown); err != nil {
+			return Answer{}, err
+		}
+		if a.won {
+			return Answer{Status: New, ClaimID: a.id}, nil
+		}
+	}
+}
+
+// replay adds the stored response to an answer.
+func (a *attempt) replay(ctx context.Context, r record, answer Answer) (Answer, error) {
+	if answer.Response = r.inline; r.inline != nil {
+		return answer, nil
+	}
+	stored, err := a.service.store.Read(ctx, r.overflow)
+	if err != nil {
+		return Answer{}, err
+	}
+	d := store.Decode(stored[0])
+	answer.Response = decodeResponse(d, r.StatusCode)
+	if err = d.Close(); err == nil {
+		return answer, nil
+	}
+	if !stored[0].Exists() {
+		err = fmt.Errorf("%w: its response is missing", store.ErrCorrupt)
+	}
+	if errors.Is(err, store.ErrCorrupt) {
+		a.service.Stats.Corrupt.Add(1)
+	}
+	return Answer{}, err
+}
+
+// withdraw undoes a claim that its caller does not know it holds. If the claim
+// has not landed, it takes its place so that it never can. It outlasts a brief
+// outage, since that is what leaves such claims behind.
+func (a *attempt) withdraw(ctx context.Context, heard bool) {
+	if stranded := a.unsure || a.won && !heard; !stranded {
+		return
+	}
+	const timeouts = 3
+	timeout := a.service.store.Timeout()
+	ctx, cancel := context.WithTimeout(ctx, timeouts*timeout)
+	defer cancel()
+	for a.revision == a.expected || a.record.ID == a.id && a.record.State == Pending {
+		won, err := a.swap(ctx, a.undo)
+		if won {
+			a.service.Stats.Withdrawn.Add(1)
+			return
+		}
+		if err != nil && store.Pause(ctx, timeout/20, timeout/10) != nil {
+			return
+		}
+	}
+}

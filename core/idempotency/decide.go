@@ -1,0 +1,61 @@
+package idempotency
+
+import "time"
+
+// at returns the record as it counts at now: nothing, once it has expired.
+func (r record) at(now time.Time) record {
+	if !now.Before(r.ExpiresAt) {
+		return record{}
+	}
+	return r
+}
+
+// answer says what a request is told by a record that has not expired.
+func (r record) answer(req Request, now time.Time) Answer {
+	switch {
+	case r.State == Unclaimed || r.State == Released:
+		return Answer{Status: New}
+	case r.Fingerprint != "" && req.Fingerprint != "" && r.Fingerprint != req.Fingerprint:
+		return Answer{Status: Conflict}
+	case r.State == Pending:
+		return Answer{Status: InProgress, FirstSeenAt: r.FirstSeenAt}
+	case r.State == Completed:
+		return Answer{Status: Duplicate, FirstSeenAt: r.FirstSeenAt}
+	case r.State == Unreplayable:
+		return Answer{Status: NotReplayable, FirstSeenAt: r.FirstSeenAt}
+	case req.RerunAfter <= 0:
+		return Answer{Status: OutcomeUnknown, FirstSeenAt: r.FirstSeenAt}
+	}
+	if wait := r.ChangedAt.Add(req.RerunAfter).Sub(now); wait > 0 {
+		return Answer{Status: OutcomeUnknown, FirstSeenAt: r.FirstSeenAt, RerunIn: wait}
+	}
+	return Answer{Status: New}
+}
+
+func claimed(id ClaimID, fingerprint Fingerprint, ttl time.Duration, now time.Time) record {
+	return record{Claim: Claim{
+		State: Pending, ID: id, Fingerprint: fingerprint, FirstSeenAt: now, ChangedAt: now, ExpiresAt: now.Add(ttl),
+	}}
+}
+
+// An ending is a report on a claim.
+type ending struct {
+	claim    ClaimID
+	state    State
+	response *Response // for Completed; for Unreplayable only its status counts
+}
+
+// end applies a report to a record that has not expired.
+func (r record) end(e ending, now time.Time) (record, Result) {
+	switch {
+	case r.State != Unclaimed && e.claim != AnyClaim && e.claim != r.ID:
+		return r, Superseded
+	case !r.State.open() || r.State == e.state:
+		return r, NotPending
+	}
+	r.State, r.ChangedAt = e.state, now
+	if e.response != nil {
+		r.StatusCode = e.response.StatusCode
+	}
+	return r, Applied
+}

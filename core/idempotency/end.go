@@ -1,0 +1,97 @@
+package idempotency
+
+import (
+	"context"
+	"errors"
+
+	"github.com/google/uuid"
+
+	"github.com/gate/gate/core/store"
+)
+
+// Complete stores the response to replay, on a claim that is pending or whose
+// outcome was unknown. It fails with a *TooLargeError before it touches the store.
+func (s *Service) Complete(ctx context.Context, ref Ref, id ClaimID, response Response) (Result, error) {
+	if size := response.Size(); size > MaxResponseSize {
+		return 0, &TooLargeError{Size: size}
+	}
+	return s.end(ctx, ref, ending{claim: id, state: Completed, response: &response})
+}
+
+// CompleteUnreplayable is Complete for a response that cannot be kept. Twins
+// learn that the operation ran.
+func (s *Service) CompleteUnreplayable(ctx context.Context, ref Ref, id ClaimID, statusCode int64) (Result, error) {
+	return s.end(ctx, ref, ending{claim: id, state: Unreplayable, response: &Response{StatusCode: statusCode}})
+}
+
+// Fail frees a key whose operation had no effect or never ran. It never reopens
+// a completed one.
+func (s *Service) Fail(ctx context.Context, ref Ref, id ClaimID) (Result, error) {
+	return s.end(ctx, ref, ending{claim: id, state: Released})
+}
+
+// MarkUnknown notes that nobody is left to report on a pending claim. Complete,
+// Fail and Release can still end it.
+func (s *Service) MarkUnknown(ctx context.Context, ref Ref, id ClaimID) (Result, error) {
+	return s.end(ctx, ref, ending{claim: id, state: Unknown})
+}
+
+func (s *Service) end(ctx context.Context, ref Ref, e ending) (Result, error) {
+	return detach(ctx, s, func(ctx context.Context) (result Result, err error) {
+		defer func() { s.publishEnding(ref, e.state, result, err) }()
+		c := s.cell(ref)
+		if err := c.read(ctx); err != nil {
+			return 0, err
+		}
+		return c.end(ctx, e)
+	}, nil)
+}
+
+func (c *cell) end(ctx context.Context, e ending) (Result, error) {
+	for {
+		r, now := c.live()
+		next, result := r.end(e, now)
+		if result != Applied {
+			return result, nil
+		}
+		if e.state == Completed {
+			if err := c.attach(ctx, &next, e.response); err != nil {
+				return 0, err
+			}
+		}
+		switch won, err := c.swap(ctx, next); {
+		case err != nil:
+			return 0, err
+		case won:
+			return Applied, nil
+		}
+	}
+}
+
+// attach puts a response in its claim's record, or else stores it first under
+// a key that no other completer has.
+func (c *cell) attach(ctx context.Context, r *record, response *Response) error {
+	e := make(store.Encoder, 0, len(response.Body)+maxInline)
+	if response.encode(&e); len(e) <= maxInline {
+		r.inline = response
+		return nil
+	}
+	r.overflow = store.NewKey(responseKind, uuid.NewString())
+	return c.service.store.Swap(ctx, store.Write{Key: r.overflow, Record: store.NewRecord(e, r.ExpiresAt.Add(store.Grace))})
+}
+
+// Release is an operator's Fail. It also frees a key whose record is corrupt.
+// It returns the claim as it found it, which is the zero Claim for a corrupt one.
+func (s *Service) Release(ctx context.Context, ref Ref) (Claim, Result, error) {
+	c := s.cell(ref)
+	err := c.read(ctx)
+	found, now := c.live()
+	if errors.Is(err, store.ErrCorrupt) {
+		c.record = claimed(AnyClaim, "", store.Grace, now)
+	} else if err != nil {
+		return Claim{}, 0, err
+	}
+	// Only the claim that was found: a later one is not the one that was stuck.
+	result, err := c.end(ctx, ending{claim: found.ID, state: Released})
+	return found.Claim, result, err
+}

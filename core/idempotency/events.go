@@ -1,0 +1,35 @@
+package idempotency
+
+import (
+	"errors"
+
+	"github.com/gate/gate/core/events"
+	"github.com/gate/gate/core/store"
+)
+
+func (s *Service) publish(ref Ref, action events.Action, outcome events.Outcome, err error) {
+	if errors.Is(err, store.ErrCorrupt) {
+		outcome = "storage_corruption"
+	} else if err != nil {
+		outcome = events.Unavailable
+	}
+	s.config.Events.Publish(events.Idempotency{
+		Face: events.FaceOf(ref.Space), Tenant: ref.Tenant, Key: ref.Key, Action: action, Outcome: outcome,
+	})
+}
+
+func (s *Service) publishEnding(ref Ref, state State, result Result, err error) {
+	action, outcome := events.Complete, events.Outcome(state.String())
+	if state == Released {
+		action, outcome = events.Fail, "failed"
+	} else if state == Unknown {
+		action = events.Abandon
+	}
+	if err == nil && result != Applied {
+		if state == Unknown {
+			return // the usual end of a request: its claim was completed first
+		}
+		outcome = "not_pending"
+	}
+	s.publish(ref, action, outcome, err)
+}

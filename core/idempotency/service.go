@@ -1,0 +1,80 @@
+package idempotency
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/gate/gate/core/events"
+	"github.com/gate/gate/core/store"
+)
+
+// Config tunes a Service.
+type Config struct {
+	DefaultTTL, MaxTTL time.Duration
+	Events             *events.Bus
+	// Now is the replica's clock.
+	Now func() time.Time
+}
+
+// Stats counts what a Service met with.
+type Stats struct {
+	Corrupt   atomic.Uint64 // records that could not be decoded
+	Withdrawn atomic.Uint64 // claims undone because their caller never learnt of them
+}
+
+// A Service keeps claims for one replica. Any number may share a store.
+//
+// Its methods return within store.Patience, and what they began goes on. Apart
+// from the errors that each names, an error means that the store failed; it
+// wraps store.ErrCorrupt if the key's record cannot be decoded.
+type Service struct {
+	Stats Stats
+
+	store      *store.Guard
+	config     Config
+	background store.Background
+}
+
+// NewService returns a Service on s.
+func NewService(s *store.Guard, config Config) *Service {
+	return &Service{store: s, config: config}
+}
+
+// Close waits, until ctx ends, for the work whose callers have left.
+func (s *Service) Close(ctx context.Context) { s.background.Wait(ctx) }
+
+func (s *Service) now() time.Time { return store.Storable(s.config.Now()) }
+
+// detach runs work to its end whatever becomes of the caller. Then it calls
+// after, if there is one, with whether the caller heard the outcome.
+func detach[T any](ctx context.Context, s *Service, work func(context.Context) (T, error), after func(ctx context.Context, heard bool)) (T, error) {
+	type outcome struct {
+		value T
+		err   error
+	}
+	done, heard := make(chan outcome, 1), make(chan bool, 1)
+	s.background.Go(func() {
+		detached := context.WithoutCancel(ctx)
+		timed, cancel := context.WithTimeout(detached, s.store.Timeout())
+		defer cancel()
+		value, err := work(timed)
+		if done <- (outcome{value, err}); after != nil {
+			after(detached, <-heard)
+		}
+	})
+	o, ok := store.Await(ctx, s.store.Timeout(), done)
+	if ok = ok && ctx.Err() == nil; !ok {
+		o = outcome{err: store.ErrTimeout}
+	}
+	heard <- ok
+	return o.value, o.err
+}
+
+// Show returns what is known of a key, and changes nothing.
+func (s *Service) Show(ctx context.Context, ref Ref) (Claim, error) {
+	c := s.cell(ref)
+	err := c.read(ctx)
+	r, _ := c.live()
+	return r.Claim, err
+}
