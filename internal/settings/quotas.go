@@ -1,6 +1,10 @@
 package settings
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/gate/gate/core/quotas"
+)
 
 // Quotas is the token budgets that hold where the policy gives none.
 type Quotas struct {
@@ -14,6 +18,15 @@ type Quotas struct {
 	OrgWindow   Seconds `env:"TOKEN_QUOTA_ORG_WINDOW"   envDefault:"86400"`
 
 	ReservationTTL Seconds `env:"TOKEN_QUOTA_RESERVATION_TTL_SECONDS" envDefault:"3600"`
+}
+
+// Limits is the limit for each level.
+func (q Quotas) Limits() quotas.Limits {
+	return quotas.Limits{
+		quotas.User:  {Tokens: int64(q.UserLimit), Window: q.UserWindow.Duration()},
+		quotas.Agent: {Tokens: int64(q.AgentLimit), Window: q.AgentWindow.Duration()},
+		quotas.Org:   {Tokens: int64(q.OrgLimit), Window: q.OrgWindow.Duration()},
+	}
 }
 
 func (q Quotas) validate() error {

@@ -1,0 +1,169 @@
+package quotas
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/gate/gate/core/keys"
+	"github.com/gate/gate/core/store"
+)
+
+// A Request asks to reserve an estimate. An empty Agent or Org leaves that
+// level out.
+type Request struct {
+	Space            store.Space
+	Tenant           keys.Tenant
+	User, Agent, Org string
+	// SharedOrg charges an org that belongs to no one tenant. It is for a name
+	// that the operator chose, never for a caller's.
+	SharedOrg bool
+	Estimate  Usage
+}
+
+// A Decision answers a Request. Its figures are exact.
+type Decision struct {
+	Allowed bool
+
+	// When allowed: the reservation, and what it left at each level named.
+	ReservationID ReservationID
+	Remaining     map[Level]int64
+
+	// When refused: the first level that would overflow, and its counter.
+	Exceeded    Level
+	Used, Limit int64
+	RetryAfter  time.Duration // until its window ends
+}
+
+// RetrySeconds is RetryAfter rounded up, and at least 1.
+func (d Decision) RetrySeconds() int64 {
+	return max(int64((d.RetryAfter+time.Second-1)/time.Second), 1)
+}
+
+// Reason says why a request was refused.
+func (d Decision) Reason() string {
+	return fmt.Sprintf("%s quota exceeded: %d/%d tokens used", d.Exceeded, d.Used, d.Limit)
+}
+
+// Check charges the estimate to every level that the request names, or to none.
+//
+// After an error the caller is not admitted, and a charge that lands all the
+// same is given back if the store allows.
+func (s *Service) Check(ctx context.Context, req Request) (Decision, error) {
+	meters, err := s.meters(req)
+	if err != nil {
+		return Decision{}, err
+	}
+	decision, err := s.reserve(ctx, req, meters)
+	s.publishCheck(req, decision, err)
+	return decision, err
+}
+
+func (s *Service) reserve(ctx context.Context, req Request, meters []meter) (Decision, error) {
+	ref := Ref{Space: req.Space, Tenant: req.Tenant, ID: ReservationID(uuid.NewString())}
+	c := s.newCall(meters, ref.storeKey())
+	var decision Decision
+	c.decide = func(d *draft) (err error) {
+		// If the reservation is there, an earlier swap made it and its decision stands.
+		if !d.stored[c.reservationKey].Exists() {
+			decision, err = d.reserve(c.reservationKey, meters, req.Estimate, s.config.ReservationTTL)
+		}
+		return err
+	}
+	c.abandon = func() {
+		if decision.Allowed {
+			s.withdraw(c)
+		}
+	}
+	s.lanes.join(c)
+	if err := s.await(ctx, c); err != nil {
+		return Decision{}, err
+	}
+	if decision.Allowed {
+		decision.ReservationID = ref.ID
+	}
+	return decision, nil
+}
+
+// meters returns the counters that a request names, if it could ever be admitted.
+func (s *Service) meters(req Request) ([]meter, error) {
+	if req.Estimate.Input < 0 || req.Estimate.Output < 0 {
+		return nil, InvalidError("token estimates must be non-negative")
+	}
+	if req.User == "" {
+		return nil, InvalidError("userId must not be empty")
+	}
+	meters := make([]meter, 0, levels)
+	overrides := s.config.Overrides()
+	for level, name := range [levels]string{User: req.User, Agent: req.Agent, Org: req.Org} {
+		if name == "" {
+			continue
+		}
+		scope := Scope{Tenant: req.Tenant, Level: Level(level), Name: name}
+		if scope.Level == Org && req.SharedOrg {
+			scope.Tenant = ""
+		}
+		m := s.meter(scope, overrides)
+		if req.Estimate.Input > m.limit.Tokens-req.Estimate.Output {
+			return nil, InvalidError(fmt.Sprintf("estimate of %d tokens exceeds the %s limit of %d, so it can never be admitted",
+				uint64(req.Estimate.Input)+uint64(req.Estimate.Output), m.level, m.limit.Tokens))
+		}
+		meters = append(meters, m)
+	}
+	return meters, nil
+}
+
+func (d *draft) reserve(key store.Key, meters []meter, estimate Usage, ttl time.Duration) (Decision, error) {
+	var counters [levels]counter
+	for i, m := range meters {
+		c, err := d.current(m)
+		if err != nil {
+			return Decision{}, err
+		}
+		if estimate.total() > m.limit.Tokens-c.used() {
+			return Decision{Exceeded: m.level, Used: c.used(), Limit: m.limit.Tokens, RetryAfter: c.end.Sub(d.now)}, nil
+		}
+		counters[i] = c
+	}
+	decision := Decision{Allowed: true, Remaining: make(map[Level]int64, levels)}
+	r := reservation{holds: make([]hold, len(meters)), estimate: estimate, expires: d.now.Add(ttl)}
+	for i, m := range meters {
+		c := counters[i]
+		c.reserved += estimate.total()
+		put(d, d.counters, m.key, c)
+		r.holds[i] = hold{meter: m, window: c.window}
+		decision.Remaining[m.level] = m.limit.Tokens - c.used()
+	}
+	put(d, d.reservations, key, r)
+	return decision, nil
+}
+
+// withdraw gives back a check's charge, which its caller never heard of. If the
+// charge has not landed, it takes the reservation's place so that it never can.
+func (s *Service) withdraw(check *call) {
+	c := s.newCall(check.meters, check.reservationKey)
+	c.reservation, c.persistent = check.reservation, true
+	c.decide = func(d *draft) error {
+		if !d.stored[c.reservationKey].Exists() {
+			put(d, d.reservations, c.reservationKey, reservation{expires: d.now, reconciled: true})
+			return nil
+		}
+		_, err := d.reconcile(c.reservationKey, nothingUsed())
+		return err
+	}
+	s.Stats.Withdrawn.Add(1)
+	s.lanes.join(c)
+}
+
+// An InvalidError refuses a request that no state of the counters could
+// satisfy. Nothing was changed, and its text is fit for the caller.
+type InvalidError string
+
+func (e InvalidError) Error() string { return string(e) }
+
+// ErrContended means that the store was answering, but other writers kept the
+// counters until the deadline. Nothing was reserved or recorded.
+var ErrContended = errors.New("the quota counters stayed contended")

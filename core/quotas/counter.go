@@ -1,0 +1,109 @@
+package quotas
+
+import (
+	"math"
+	"math/rand/v2"
+	"time"
+
+	"github.com/gate/gate/core/store"
+)
+
+const (
+	// Usage stops growing at maxSettled, so that no sum of figures overflows.
+	maxSettled = math.MaxInt64 - MaxTokens
+	// A window that starts further ahead than this was dated by a wrong clock.
+	maxAhead = time.Minute
+)
+
+// A windowID tells a counter's window from those before it, whatever the clocks
+// say and however it ended. Zero is no window.
+type windowID int64
+
+// A counter is one window's usage. The zero value has no window.
+type counter struct {
+	window     windowID
+	start, end time.Time
+	reserved   int64 // the estimates of reservations that are still open
+	settled    int64 // usage that was reported
+}
+
+func (c counter) used() int64 { return c.reserved + c.settled }
+
+func (c counter) lapsed(now time.Time) bool { return !now.Before(c.end) }
+
+// retimed fits a running window to the length that now holds, and to a clock
+// that was wrong. It keeps what is used.
+func (c counter) retimed(length time.Duration, now time.Time) counter {
+	if c.lapsed(now) {
+		return c
+	}
+	if c.start.Sub(now) > maxAhead {
+		c.start = now
+	}
+	c.end = c.start.Add(length)
+	return c
+}
+
+// running returns the window that a charge at now falls in.
+func (c counter) running(length time.Duration, now time.Time) counter {
+	if !c.lapsed(now) {
+		return c
+	}
+	return counter{window: 1 + rand.N[windowID](math.MaxInt64), start: now, end: now.Add(length)} //nolint:gosec // it only has to differ
+}
+
+// reconciled replaces an estimate, charged in the given window, with the actual
+// usage. Any later window never held the estimate, so it gets only the excess.
+func (c counter) reconciled(charged hold, estimate, actual int64, now time.Time) counter {
+	if c.window == charged.window {
+		c.reserved -= min(estimate, c.reserved)
+		c.settled += min(actual, maxSettled-c.settled)
+		if !c.lapsed(now) {
+			return c
+		}
+	}
+	if actual > estimate {
+		c = c.running(charged.limit.Window, now)
+		c.settled += min(actual-estimate, maxSettled-c.settled)
+	}
+	return c
+}
+
+// spentCounter stands in for a corrupt one.
+func spentCounter(limit Limit, now time.Time) counter {
+	c := counter{}.running(limit.Window, now)
+	c.settled = limit.Tokens
+	return c
+}
+
+// emptyCounter is one that was reset. It has lapsed by every clock.
+func emptyCounter() counter {
+	epoch := time.UnixMilli(0).UTC()
+	return counter{start: epoch, end: epoch}
+}
+
+func (c counter) encode(now time.Time) store.Record {
+	e := make(store.Encoder, 0, 48)
+	e.Int(int64(c.window))
+	e.Time(c.start)
+	e.Time(c.end)
+	e.Int(c.reserved)
+	e.Int(c.settled)
+	return store.NewRecord(e, now.Add(max(c.end.Sub(now), 0)).Add(store.Grace))
+}
+
+// decodeCounter reads a counter's record. A missing one has no window.
+func decodeCounter(stored store.Record) (counter, error) {
+	if !stored.Exists() {
+		return counter{}, nil
+	}
+	d := store.Decode(stored)
+	c := counter{
+		window:   windowID(d.Int(0, math.MaxInt64)),
+		start:    d.Time(),
+		end:      d.Time(),
+		reserved: d.Int(0, MaxTokens),
+		settled:  d.Int(0, maxSettled),
+	}
+	return c, d.Close()
+}

@@ -1,0 +1,47 @@
+package quotas
+
+import (
+	"errors"
+
+	"github.com/gate/gate/core/events"
+)
+
+func (s *Service) publishCheck(req Request, d Decision, err error) {
+	event := events.Quota{
+		Face: events.FaceOf(req.Space), Tenant: req.Tenant, Action: events.Check, Outcome: "allowed",
+		ReservationID: string(d.ReservationID), User: req.User, Agent: req.Agent, Org: req.Org,
+		InputTokens: req.Estimate.Input, OutputTokens: req.Estimate.Output,
+	}
+	if err != nil {
+		event.Outcome = failure(err)
+	} else if !d.Allowed {
+		event.Outcome, event.ExceededLevel = "quota_exceeded", d.Exceeded.String()
+	}
+	s.config.Events.Publish(event)
+}
+
+func (s *Service) publishReconcile(ref Ref, settlement Settlement, err error) {
+	event := events.Quota{
+		Face: events.FaceOf(ref.Space), Tenant: ref.Tenant, Action: events.Reconcile, ReservationID: string(ref.ID),
+	}
+	switch {
+	case err != nil:
+		event.Outcome = failure(err)
+	case settlement.Outcome == NotFound:
+		event.Outcome = "reservation_not_found"
+	case settlement.Outcome == AlreadyReconciled:
+		event.Outcome = "already_reconciled"
+	case settlement.Repeated: // without figures, so that a sum over events counts it once
+		event.Outcome = "repeated"
+	default:
+		event.Outcome, event.InputTokens, event.OutputTokens = "reconciled", settlement.Actual.Input, settlement.Actual.Output
+	}
+	s.config.Events.Publish(event)
+}
+
+func failure(err error) events.Outcome {
+	if errors.Is(err, ErrContended) {
+		return "contended"
+	}
+	return events.Unavailable
+}

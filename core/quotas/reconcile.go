@@ -1,0 +1,143 @@
+package quotas
+
+import (
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/gate/gate/core/store"
+)
+
+// A Report is what a call turned out to use.
+type Report struct {
+	// A part that is nil keeps its estimate.
+	Input, Output *int64
+	// AtLeastEstimate lets neither part fall below its estimate. It is for a
+	// call that was cut short, whose figures may be too.
+	AtLeastEstimate bool
+}
+
+func nothingUsed() Report { return Report{Input: new(int64), Output: new(int64)} }
+
+// usage fills in a report from the estimate, up to what can be added up.
+func (r Report) usage(estimate Usage) Usage {
+	part := func(reported *int64, estimated int64) int64 {
+		if reported == nil || r.AtLeastEstimate && *reported < estimated {
+			return estimated
+		}
+		return *reported
+	}
+	input := part(r.Input, estimate.Input)
+	return Usage{Input: input, Output: min(part(r.Output, estimate.Output), math.MaxInt64-input)}
+}
+
+func (r Report) validate() error {
+	switch {
+	case r.Input != nil && *r.Input < 0 || r.Output != nil && *r.Output < 0:
+		return InvalidError("token counts must be non-negative")
+	case r.Input != nil && r.Output != nil && *r.Input > math.MaxInt64-*r.Output:
+		return InvalidError(fmt.Sprintf("token counts must add up to at most %d", int64(math.MaxInt64)))
+	}
+	return nil
+}
+
+// An Outcome is what a reconcile did.
+type Outcome uint8
+
+// The outcomes.
+const (
+	Reconciled        Outcome = iota + 1 // now, or before with the same usage
+	NotFound                             // unknown, expired or another's; nothing changed
+	AlreadyReconciled                    // before, with other usage; nothing changed
+)
+
+// A Settlement answers a reconcile.
+type Settlement struct {
+	Outcome Outcome
+	// Estimate and Actual are what the reservation holds, unless NotFound.
+	Estimate, Actual Usage
+	// Repeated is set if the reservation had been reconciled before.
+	Repeated bool
+}
+
+// Delta is the actual usage minus the estimate.
+func (s Settlement) Delta() Usage {
+	return Usage{Input: s.Actual.Input - s.Estimate.Input, Output: s.Actual.Output - s.Estimate.Output}
+}
+
+// Reconcile replaces a reservation's estimate with what was used, even past the
+// limit. Any replica can do it, and it is safe to repeat. It goes on if the
+// caller leaves.
+func (s *Service) Reconcile(ctx context.Context, ref Ref, report Report) (Settlement, error) {
+	if err := report.validate(); err != nil {
+		return Settlement{}, err
+	}
+	c := s.newCall(nil, ref.storeKey())
+	var settlement Settlement
+	c.decide = func(d *draft) (err error) {
+		settlement, err = d.reconcile(c.reservationKey, report)
+		return err
+	}
+	s.background.Go(func() {
+		s.locate(context.WithoutCancel(ctx), c)
+		<-c.done
+		s.publishReconcile(ref, settlement, c.err)
+	})
+	if err := s.await(ctx, c); err != nil {
+		return Settlement{}, err
+	}
+	return settlement, nil
+}
+
+// GiveBack reconciles a reservation whose call used nothing.
+func (s *Service) GiveBack(ctx context.Context, ref Ref) (Settlement, error) {
+	return s.Reconcile(ctx, ref, nothingUsed())
+}
+
+// locate reads a call's reservation, and sends the call to its counters' lane
+// unless the reservation alone answers it.
+func (s *Service) locate(ctx context.Context, c *call) {
+	stored, err := s.store.Read(ctx, c.reservationKey)
+	if err != nil {
+		s.lanes.finish(c, err)
+		return
+	}
+	c.reservation = stored[0]
+	d := newDraft(map[store.Key]store.Record{c.reservationKey: c.reservation}, s.now())
+	if r, err := d.reservation(c.reservationKey); err == nil && !r.reconciled && d.now.Before(r.expires) && len(r.holds) > 0 {
+		c.meters = r.meters()
+		s.lanes.join(c)
+		return
+	}
+	s.lanes.finish(c, c.decide(d))
+}
+
+func (d *draft) reconcile(key store.Key, report Report) (Settlement, error) {
+	r, err := d.reservation(key)
+	if err != nil {
+		return Settlement{}, err
+	}
+	actual := report.usage(r.estimate)
+	switch {
+	case !d.now.Before(r.expires) || len(r.holds) == 0:
+		return Settlement{Outcome: NotFound}, nil
+	case r.reconciled && r.actual != actual:
+		return Settlement{Outcome: AlreadyReconciled, Estimate: r.estimate, Actual: r.actual, Repeated: true}, nil
+	case r.reconciled:
+		return Settlement{Outcome: Reconciled, Estimate: r.estimate, Actual: actual, Repeated: true}, nil
+	}
+	var counters [levels]counter
+	for i, h := range r.holds {
+		if counters[i], err = d.counter(h.meter); err != nil {
+			return Settlement{}, err
+		}
+	}
+	for i, h := range r.holds {
+		if next := counters[i].reconciled(h, r.estimate.total(), actual.total(), d.now); next != counters[i] {
+			put(d, d.counters, h.key, next)
+		}
+	}
+	r.reconciled, r.actual = true, actual
+	put(d, d.reservations, key, r)
+	return Settlement{Outcome: Reconciled, Estimate: r.estimate, Actual: actual}, nil
+}

@@ -1,0 +1,63 @@
+package quotas
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/gate/gate/core/events"
+	"github.com/gate/gate/core/store"
+)
+
+// Config tunes a Service.
+type Config struct {
+	Defaults Limits
+	// Overrides returns the policy's limits as they now stand.
+	Overrides      func() Overrides
+	ReservationTTL time.Duration
+	Events         *events.Bus
+	// Now is the replica's clock.
+	Now func() time.Time
+}
+
+// Stats counts what a Service did to the store, and met with there.
+type Stats struct {
+	Transactions atomic.Uint64 // committed
+	Contended    atomic.Uint64 // calls that ended in ErrContended
+	Shed         atomic.Uint64 // calls that ended in ErrOverloaded
+	Withdrawn    atomic.Uint64 // reservations sent back because their caller never learnt of them
+	Corrupt      atomic.Uint64 // counters replaced with spent ones
+}
+
+// A Service keeps quotas for one replica. Any number may share a store.
+//
+// It remembers no counter: each transaction is decided on what the store has
+// just said. A read costs a twentieth of a transaction that loses to a stale
+// view, and gives other replicas their turn.
+//
+// Its methods return within store.Patience. An error is an InvalidError,
+// ErrContended, or else means that the store did not answer.
+type Service struct {
+	Stats Stats
+
+	store      *store.Guard
+	config     Config
+	lanes      lanes
+	background store.Background
+}
+
+// NewService returns a Service on s.
+func NewService(s *store.Guard, config Config) *Service {
+	service := &Service{store: s, config: config}
+	service.lanes = lanes{service: service, byCounter: map[store.Key]*lane{}}
+	return service
+}
+
+// Close waits, until ctx ends, for the work whose callers have left.
+func (s *Service) Close(ctx context.Context) { s.background.Wait(ctx) }
+
+func (s *Service) now() time.Time { return store.Storable(s.config.Now()) }
+
+func (s *Service) meter(scope Scope, overrides Overrides) meter {
+	return meter{key: scope.storeKey(), level: scope.Level, limit: overrides.limit(scope, s.config.Defaults)}
+}
