@@ -73,6 +73,9 @@ type Idempotency struct {
 	RerunAfter time.Duration
 }
 
+// MaxTokens bounds each part of an estimate or a usage report, so that no sum wraps.
+const MaxTokens = 1_000_000_000_000
+
 // TokenQuota is how a route reserves LLM tokens.
 type TokenQuota struct {
 	UserHeader, AgentHeader string

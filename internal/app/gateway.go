@@ -1,7 +1,20 @@
 package app
 
-import "context"
+import (
+	"context"
 
-type gatewayParts struct{}
+	"github.com/gate/gate/core/gateway"
+	"github.com/gate/gate/core/rules"
+	"github.com/gate/gate/extauthz"
+)
 
-func (a *app) openGateway(context.Context) error { return nil }
+type gatewayParts struct {
+	gateway *gateway.Service
+	reports func(context.Context, *rules.Request)
+}
+
+func (a *app) openGateway(context.Context) error {
+	a.gateway = gateway.New(gateway.Config{Policy: a.policy.Load, Ring: a.ring, Buckets: a.buckets, Events: a.events})
+	extauthz.Register(a.grpc, a.gateway, a.telemetry.Gateway)
+	return nil
+}

@@ -2,16 +2,61 @@ package app
 
 import (
 	"context"
+	"fmt"
+	"sync/atomic"
 
 	"github.com/gate/gate/core/limits"
+	"github.com/gate/gate/core/policy"
+	"github.com/gate/gate/internal/configfile"
+	"github.com/gate/gate/internal/policyfile"
+	"github.com/gate/gate/internal/telemetry"
+	"github.com/gate/gate/internal/yamldoc"
 )
 
 type policyParts struct {
-	profiles func() limits.Profiles
+	policy atomic.Pointer[policy.Policy]
 }
 
+func (p *policyParts) profiles() limits.Profiles { return p.policy.Load().Profiles }
+
 func (a *app) openPolicy(context.Context) error {
-	shipped := limits.ShippedProfiles()
-	a.profiles = func() limits.Profiles { return shipped }
+	a.policy.Store(policy.New(policy.Spec{}))
+	path := a.settings.Gateway.PolicyFile
+	if path == "" {
+		return nil
+	}
+	watcher := configfile.Watch(path)
+	if err := a.loadPolicy(path); err != nil {
+		return fmt.Errorf("POLICY_FILE: %w", err)
+	}
+	a.background(func(ctx context.Context) {
+		watcher.Run(ctx, func() {
+			if err := a.loadPolicy(path); err != nil {
+				a.telemetry.LoadFailed(telemetry.Policy, err)
+			}
+		})
+	})
+	return nil
+}
+
+// loadPolicy puts the file in force, or leaves the last good policy there.
+func (a *app) loadPolicy(path string) error {
+	text, err := configfile.Read(path)
+	if err != nil {
+		return err
+	}
+	doc := yamldoc.Parse(path, text)
+	loaded := policyfile.Compile(doc, policyfile.Options{
+		QuotasDisabled: !a.settings.Quotas.Enabled,
+		HadRoutes:      len(a.policy.Load().Routes) > 0,
+	})
+	if loaded == nil {
+		return doc.Problems.Err()
+	}
+	for _, warning := range doc.Problems {
+		a.log.Warn("part of the policy has no effect", "problem", warning.String())
+	}
+	a.policy.Store(loaded)
+	a.telemetry.Loaded(telemetry.Policy, telemetry.Hash(text))
 	return nil
 }
