@@ -92,7 +92,7 @@ func (s *Server) checkDemo(c *call) error {
 func (s *Server) demoStatus(c *call) error {
 	verdict, err := s.config.Demo.Status(c.ctx)
 	if err != nil {
-		return c.unavailable(err, statusUnknown)
+		return c.failed(err, statusUnknown)
 	}
 	return c.reply(http.StatusOK, levelOf(verdict))
 }

@@ -67,7 +67,7 @@ func unmarshal(data []byte, into any) error {
 	parser.Reset(&parser.input, valueRules)
 
 	err := parser.object(reflect.ValueOf(into).Elem())
-	if err == nil && len(bytes.Trim(parser.UnreadBuffer(), " \t\r\n")) == 0 {
+	if err == nil && blank(parser.UnreadBuffer()) {
 		return nil
 	}
 	if err == nil || !jsontext.Value(data).IsValid() {
@@ -75,6 +75,8 @@ func unmarshal(data []byte, into any) error {
 	}
 	return err
 }
+
+func blank(data []byte) bool { return len(bytes.Trim(data, " \t\r\n")) == 0 }
 
 type parser struct {
 	jsontext.Decoder

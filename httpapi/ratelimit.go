@@ -64,7 +64,10 @@ type level struct {
 
 func levelOf(v buckets.Verdict) level { return level{v.Remaining, v.Limit, answer.Time(v.ResetAt())} }
 
-const statusUnknown = "The rate-limit store could not be read; the status is unknown, not full"
+var statusUnknown = answer.Problem{
+	Status: http.StatusServiceUnavailable, Code: answer.StorageUnavailable,
+	Message: "The rate-limit store could not be read; the status is unknown, not full",
+}
 
 func (s *Server) rateLimitStatus(c *call) error {
 	key, err := c.pathName("key")
@@ -74,7 +77,7 @@ func (s *Server) rateLimitStatus(c *call) error {
 	verdict, err := s.config.Buckets.Status(c.ctx, c.client, string(key))
 	c.bucket = string(verdict.Key)
 	if err != nil {
-		return c.unavailable(err, statusUnknown)
+		return c.failed(err, statusUnknown)
 	}
 	return c.reply(http.StatusOK, struct {
 		Key name `json:"key"`

@@ -11,6 +11,10 @@ const (
 	notFound            answer.Code = "not_found"
 	rateLimited         answer.Code = "rate_limited"
 	profileNotPermitted answer.Code = "profile_not_permitted"
+	notPending          answer.Code = "not_pending"
+	responseTooLarge    answer.Code = "response_too_large"
+	reservationNotFound answer.Code = "reservation_not_found"
+	alreadyReconciled   answer.Code = "already_reconciled"
 	requestTooLarge     answer.Code = "request_too_large"
 	requestTimeout      answer.Code = "request_timeout"
 	tooManyViewers      answer.Code = "too_many_viewers"
@@ -36,8 +40,10 @@ func invalid(message string) error {
 	return refuse(http.StatusBadRequest, answer.ValidationError, message)
 }
 
-// unavailable answers for a store that could not, and keeps the cause for the log.
-func (c *call) unavailable(cause error, message string) error {
-	c.degraded(cause)
-	return refuse(http.StatusServiceUnavailable, answer.StorageUnavailable, message)
+// failed answers an error from the core, and keeps a store's error for the log.
+func (c *call) failed(cause error, p answer.Problem) error {
+	if p.Status == http.StatusServiceUnavailable {
+		c.degraded(cause)
+	}
+	return problem(p)
 }

@@ -30,6 +30,11 @@ func (s *Server) routes() []route {
 	routes := []route{
 		{post, "/v1/ratelimit/check", keys.RateLimitCheck, s.checkRateLimit},
 		{get, "/v1/ratelimit/status/{key}", keys.RateLimitStatus, s.rateLimitStatus},
+		{post, "/v1/idempotency/check", keys.IdempotencyCheck, s.checkIdempotency},
+		{post, "/v1/idempotency/{key}/complete", keys.IdempotencyComplete, s.completeIdempotency},
+		{post, "/v1/idempotency/{key}/fail", keys.IdempotencyComplete, s.failIdempotency},
+		{post, "/v1/quota/check", keys.QuotaCheck, s.ifQuotas(s.checkQuota)},
+		{post, "/v1/quota/reconcile", keys.QuotaReconcile, s.ifQuotas(s.reconcileQuota)},
 
 		{get, "/health", public, health},
 		{get, "/healthcheck", public, s.healthcheck},

@@ -15,7 +15,9 @@ import (
 
 	"github.com/gate/gate/core/buckets"
 	"github.com/gate/gate/core/events"
+	"github.com/gate/gate/core/idempotency"
 	"github.com/gate/gate/core/keys"
+	"github.com/gate/gate/core/quotas"
 	"github.com/gate/gate/internal/readiness"
 	"github.com/gate/gate/internal/telemetry"
 )
@@ -36,7 +38,9 @@ type Config struct {
 	TrustForwardedFor bool
 
 	Buckets *buckets.Service
-	Demo    *buckets.Demo // nil when the dashboard is switched off
+	Claims  *idempotency.Service
+	Quotas  *quotas.Service // nil when switched off
+	Demo    *buckets.Demo   // nil when the dashboard is switched off
 
 	Metrics prometheus.Gatherer // nil when switched off
 

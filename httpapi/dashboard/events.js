@@ -3,7 +3,7 @@
 class EventTable {
   static rows = 100;
   static good = new Set(["allowed", "new", "completed", "reconciled"]);
-  static plain = new Set(["duplicate", "in_progress", "failed", "added", "changed", "removed", "done"]);
+  static plain = new Set(["duplicate", "in_progress", "failed", "added", "updated", "revoked", "done"]);
 
   // For each event_type: its label, subject, outcome and detail.
   static readers = {

@@ -11,7 +11,7 @@ import (
 
 func (a *app) openREST(ctx context.Context) error {
 	s, storage := a.settings.REST, a.settings.Storage
-	monitor := readiness.NewMonitor(a.kinesisProbe)
+	monitor := readiness.NewMonitor(append(a.storeProbes, a.kinesisProbe)...)
 	a.background(monitor.Run)
 
 	config := httpapi.Config{
@@ -22,6 +22,8 @@ func (a *app) openREST(ctx context.Context) error {
 		TrustForwardedFor: s.TrustForwardedFor,
 
 		Buckets: a.buckets,
+		Claims:  a.claims,
+		Quotas:  a.quotas,
 
 		Readiness: monitor.Report,
 		Draining:  a.draining.Load,

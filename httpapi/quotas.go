@@ -1,0 +1,84 @@
+package httpapi
+
+import (
+	"fmt"
+	"net/http"
+
+	"github.com/gate/gate/core/quotas"
+	"github.com/gate/gate/core/store"
+	"github.com/gate/gate/internal/answer"
+)
+
+// ifQuotas answers for a route that needs quotas while they are switched off.
+func (s *Server) ifQuotas(next handler) handler {
+	if s.config.Quotas != nil {
+		return next
+	}
+	return func(*call) error {
+		return refuse(http.StatusNotFound, notFound, "Token quotas are switched off; set TOKEN_QUOTA_ENABLED=true")
+	}
+}
+
+func (s *Server) checkQuota(c *call) error {
+	var body struct {
+		User   name   `json:"userId"`
+		Agent  *name  `json:"agentId"`
+		Org    *name  `json:"orgId"`
+		Input  int64  `json:"estimatedInputTokens"`
+		Output *int64 `json:"estimatedOutputTokens"`
+	}
+	if err := c.decode(&body, smallBody); err != nil {
+		return err
+	}
+	request := quotas.Request{
+		Space: store.RESTSpace, Tenant: c.tenant,
+		User: string(body.User), Agent: string(orZero(body.Agent)), Org: string(orZero(body.Org)),
+		Estimate: quotas.Usage{Input: body.Input, Output: orZero(body.Output)},
+	}
+	decision, err := s.config.Quotas.Check(c.ctx, request)
+	if err != nil {
+		return c.quotaFailed(err, answer.QuotaCheckFailed(err))
+	}
+	if !decision.Allowed {
+		names := [...]string{quotas.User: request.User, quotas.Agent: request.Agent, quotas.Org: request.Org}
+		c.reason, c.bucket = answer.QuotaExceeded, decision.Exceeded.String()+"/"+names[decision.Exceeded]
+		c.setRetryAfter(decision.RetrySeconds())
+	}
+	return c.reply(answer.QuotaBody(decision))
+}
+
+func (s *Server) reconcileQuota(c *call) error {
+	var body struct {
+		ReservationID name  `json:"reservationId"`
+		Input         int64 `json:"actualInputTokens"`
+		Output        int64 `json:"actualOutputTokens"`
+	}
+	if err := c.decode(&body, smallBody); err != nil {
+		return err
+	}
+	c.bucket = string(body.ReservationID)
+	ref := quotas.Ref{Space: store.RESTSpace, Tenant: c.tenant, ID: quotas.ReservationID(body.ReservationID)}
+	settled, err := s.config.Quotas.Reconcile(c.ctx, ref, quotas.Report{Input: &body.Input, Output: &body.Output})
+	switch {
+	case err != nil:
+		return c.quotaFailed(err, answer.ReconcileFailed(err))
+	case settled.Outcome == quotas.NotFound:
+		return refuse(http.StatusNotFound, reservationNotFound,
+			"No live reservation with this ID for this key: unknown, expired, or another client's")
+	case settled.Outcome == quotas.AlreadyReconciled:
+		return refuse(http.StatusConflict, alreadyReconciled,
+			fmt.Sprintf("Reservation already reconciled with %d input and %d output tokens", settled.Actual.Input, settled.Actual.Output))
+	}
+	return c.reply(http.StatusOK, struct {
+		Status      string `json:"status"`
+		InputDelta  int64  `json:"inputDelta"`
+		OutputDelta int64  `json:"outputDelta"`
+	}{"reconciled", settled.Delta().Input, settled.Delta().Output})
+}
+
+func (c *call) quotaFailed(cause error, p answer.Problem) error {
+	if p.Status == http.StatusServiceUnavailable {
+		c.setRetryAfter(answer.QuotaRetrySeconds)
+	}
+	return c.failed(cause, p)
+}
