@@ -65,8 +65,8 @@ func (s *state) drain(limit Limit, now instant) {
 	for {
 		until, first := now, -1
 		for i, l := range s.leases {
-			if gone := l.end.add(handBackGrace); gone <= until {
-				until, first = gone, i
+			if l.gone() <= until {
+				until, first = l.gone(), i
 			}
 		}
 		if until > s.at {

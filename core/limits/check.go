@@ -27,6 +27,9 @@ type Check struct {
 // A Decision answers a Check.
 type Decision struct {
 	Allowed bool
+	// Charged says that this check's cost is part of Used. A refusal's is only
+	// under ChargeRefusals, and only if it is the one that crossed the limit.
+	Charged bool
 	// Used is what counts against the limit after this check. It can exceed the
 	// capacity if refusals are charged or the limit was lowered.
 	Used int64

@@ -97,7 +97,7 @@ func (e *entry) recall(c *Check, now instant, trusted bool) (Decision, bool) {
 			e.keepFresh(now)
 		}
 		d := e.view.allow(c.Limit, e.unspent(), now)
-		d.receipt = receipt{cost: c.Cost, at: e.view.at, until: h.end - 1, lease: h.id}
+		d.Charged, d.receipt = true, receipt{cost: c.Cost, at: e.view.at, until: h.end - 1, lease: h.id}
 		return d, true
 	}
 	if !trusted || e.broken {

@@ -1,8 +1,9 @@
 package limits
 
 import (
-	"math/rand/v2"
 	"time"
+
+	"github.com/gate/gate/core/store"
 )
 
 const (
@@ -134,7 +135,7 @@ func (s *state) leaseShare(pool int64, own leaseID) int64 {
 	return max(0, min(free, max(1, pool/holders)))
 }
 
-func newLeaseID() leaseID { return 1 + rand.N[leaseID](maxLeaseID) }
+func newLeaseID() leaseID { return 1 + store.Random[leaseID](maxLeaseID) }
 
 func (h *holding) stopTimer() {
 	if h != nil && h.timer != nil {

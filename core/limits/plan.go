@@ -85,14 +85,17 @@ func (e *entry) decide(p *plan, w *waiter, unspent int64, now instant) Decision 
 
 func (e *entry) decideSpend(s *state, c *Check, unspent int64, now instant) Decision {
 	free, need := c.Limit.Capacity-s.used, e.need(s, c, now)
-	if free >= need || c.Limit.ChargeRefusals && free >= 0 {
+	charged := free >= need || c.Limit.ChargeRefusals && free >= 0
+	if charged {
 		s.charge(c.Limit, c.Cost, s.at)
 	}
 	if free < need {
-		return s.refuse(c.Limit, unspent, need, now)
+		d := s.refuse(c.Limit, unspent, need, now)
+		d.Charged = charged
+		return d
 	}
 	d := s.allow(c.Limit, unspent, now)
-	d.receipt = receipt{cost: c.Cost, at: s.at, until: s.at}
+	d.Charged, d.receipt = true, receipt{cost: c.Cost, at: s.at, until: s.at}
 	return d
 }
 

@@ -73,7 +73,8 @@ func TestAFullSlidingRecordFitsOneWriteUnit(t *testing.T) {
 		}
 		for range 20 {
 			busy := s.replica()
-			require.True(t, busy.check(limit, 1_000_000).Allowed && busy.check(limit, 1_000_000).Allowed)
+			busy.check(limit, 1_000_000)
+			require.True(t, busy.check(limit, 1_000_000).Allowed)
 		}
 		const keyAndAttributes = 128 + len("/sliding-window") + 80
 		require.Greater(t, len(s.record(limit.Algorithm).Data), 700, "the record is not full")

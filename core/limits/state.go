@@ -54,6 +54,9 @@ type lease struct {
 	end    instant // a whole millisecond
 }
 
+// gone is when records stop listing the lease.
+func (l lease) gone() instant { return l.end.add(handBackGrace) }
+
 func (s *state) clone() state {
 	c := *s
 	c.leases, c.slots = slices.Clone(s.leases), slices.Clone(s.slots)
@@ -85,11 +88,7 @@ func (s *state) advance(limit Limit, now instant) (redated bool) {
 		s.turn(limit, now)
 	}
 	s.at = now
-	for i := len(s.leases) - 1; i >= 0; i-- {
-		if s.leases[i].end.add(handBackGrace) <= now {
-			s.leases = slices.Delete(s.leases, i, i+1)
-		}
-	}
+	s.leases = slices.DeleteFunc(s.leases, func(l lease) bool { return l.gone() <= now })
 	return redated
 }
 
@@ -125,8 +124,8 @@ func (s *state) refund(limit Limit, cost int64) {
 	case TokenBucket, LeakyBucket:
 		s.leakBy(cost, s.leak.part)
 	case SlidingWindow:
-		for i := len(s.slots) - 1; i >= 0; i-- {
-			cost -= s.unbook(limit, s.slots[i].end, cost)
+		for _, slot := range slices.Backward(s.slots) {
+			cost -= s.unbook(limit, slot.end, cost)
 		}
 	case FixedWindow:
 		s.used -= max(0, min(cost, s.used-s.leased()))
@@ -198,7 +197,7 @@ func (s *state) release(limit Limit, id leaseID, left int64) {
 func (s *state) leasesGone() instant {
 	last := s.at
 	for _, l := range s.leases {
-		last = max(last, l.end.add(handBackGrace))
+		last = max(last, l.gone())
 	}
 	return last
 }

@@ -58,7 +58,7 @@ func guarded(steps ...step) (*store.Guard, *scripted) {
 	}), s
 }
 
-func create(key store.Key) store.Write { return store.Write{Key: key, Record: sampleRecord()} }
+func create() store.Write { return store.Write{Key: "k", Record: sampleRecord()} }
 
 func TestWhatAGuardSendsAgain(t *testing.T) {
 	for name, c := range map[string]struct {
@@ -77,7 +77,7 @@ func TestWhatAGuardSendsAgain(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				guard, _ := guarded(c.steps...)
-				require.ErrorIs(t, guard.Swap(t.Context(), create("k")), c.want)
+				require.ErrorIs(t, guard.Swap(t.Context(), create()), c.want)
 				require.Equal(t, c.sends, guard.Stats.Swaps.Load())
 			})
 		})
@@ -86,7 +86,7 @@ func TestWhatAGuardSendsAgain(t *testing.T) {
 
 func TestALossAfterALostReplySaysSo(t *testing.T) {
 	guard, s := guarded(works)
-	mine, theirs := create("k"), create("k")
+	mine, theirs := create(), create()
 	theirs.Expect = mine.Record.Revision
 	s.steps = []step{losesReply, func(ctx context.Context, apply func() error) error {
 		require.NoError(t, s.Store.Swap(ctx, theirs))
@@ -97,7 +97,7 @@ func TestALossAfterALostReplySaysSo(t *testing.T) {
 	require.ErrorAs(t, guard.Swap(t.Context(), mine), &lost)
 	require.Equal(t, &store.LostError{Current: map[store.Key]store.Record{"k": theirs.Record}, Resent: true}, lost)
 
-	require.ErrorAs(t, guard.Swap(t.Context(), create("k")), &lost)
+	require.ErrorAs(t, guard.Swap(t.Context(), create()), &lost)
 	require.False(t, lost.Resent)
 }
 
@@ -105,14 +105,14 @@ func TestTheBreakerOpensAndCloses(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		guard, s := guarded(denies)
 		for range 5 {
-			require.ErrorIs(t, guard.Swap(t.Context(), create("k")), errDenied)
+			require.ErrorIs(t, guard.Swap(t.Context(), create()), errDenied)
 		}
 		s.steps = []step{works}
 		time.Sleep(29 * time.Second)
 		require.True(t, guard.BreakerOpen())
-		require.ErrorIs(t, guard.Swap(t.Context(), create("k")), store.ErrBreakerOpen)
+		require.ErrorIs(t, guard.Swap(t.Context(), create()), store.ErrBreakerOpen)
 		time.Sleep(2 * time.Second)
-		require.NoError(t, guard.Swap(t.Context(), create("k")))
+		require.NoError(t, guard.Swap(t.Context(), create()))
 		require.False(t, guard.BreakerOpen())
 	})
 }
@@ -129,10 +129,10 @@ func TestWhatTheBreakerIgnores(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				guard, s := guarded(c.step)
-				require.NoError(t, s.Store.Swap(t.Context(), create("k")))
+				require.NoError(t, s.Store.Swap(t.Context(), create()))
 				for range 20 {
 					ctx, cancel := context.WithTimeout(t.Context(), c.patience)
-					require.Error(t, guard.Swap(ctx, create("k")))
+					require.Error(t, guard.Swap(ctx, create()))
 					cancel()
 					require.False(t, guard.BreakerOpen())
 				}
@@ -146,11 +146,11 @@ func TestAFullBulkheadRefusesAtOnce(t *testing.T) {
 		guard, _ := guarded(hangs)
 		var calls sync.WaitGroup
 		for range 18 { // 2 inside and 16 queued
-			calls.Go(func() { _ = guard.Swap(t.Context(), create("k")) })
+			calls.Go(func() { _ = guard.Swap(t.Context(), create()) })
 		}
 		synctest.Wait()
 		start := time.Now()
-		require.ErrorIs(t, guard.Swap(t.Context(), create("k")), store.ErrBulkheadFull)
+		require.ErrorIs(t, guard.Swap(t.Context(), create()), store.ErrBulkheadFull)
 		require.Zero(t, time.Since(start))
 		require.Equal(t, uint64(2), guard.Stats.Swaps.Load())
 		calls.Wait()

@@ -56,6 +56,7 @@ func Run(ctx context.Context, s settings.Settings, options Options) error {
 		a.openGateway,
 		a.openRLS,
 		a.openREST,
+		a.openMetrics,
 	} {
 		if err := open(ctx); err != nil {
 			a.stop()
