@@ -1,5 +1,8 @@
 version: "2"
 
+run:
+  build-tags: [manifests]
+
 linters:
   default: standard
   enable:
@@ -57,7 +60,7 @@ linters:
     thelper:
       test: {begin: false}
       benchmark: {begin: false}
-      tb: {name: false}
+      tb: {begin: false, name: false}
 
 formatters:
   enable: [gofumpt, goimports]

@@ -3,6 +3,7 @@ package rig
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -128,11 +129,8 @@ func (p *Process) AwaitURL(t T, url string) {
 }
 
 func (p *Process) transcript() string {
-	transcript := p.name + " (pid " + strconv.Itoa(p.PID()) + ") printed:\n"
-	for _, printed := range []string{p.Stdout(), p.Stderr()} {
-		transcript += printed[max(0, len(printed)-shownOutput):]
-	}
-	return transcript
+	end := func(printed string) string { return printed[max(0, len(printed)-shownOutput):] }
+	return fmt.Sprintf("%s (pid %d) printed:\n%s%s", p.name, p.PID(), end(p.Stdout()), end(p.Stderr()))
 }
 
 type output struct {

@@ -15,6 +15,7 @@
 package rig
 
 import (
+	"context"
 	"maps"
 	"os"
 	"os/exec"
@@ -82,7 +83,7 @@ func (e Env) list() []string {
 }
 
 var moduleRoot = sync.OnceValues(func() (string, error) {
-	goMod, err := exec.Command("go", "env", "GOMOD").Output() //nolint:noctx // it only reads the folder
+	goMod, err := exec.CommandContext(context.Background(), "go", "env", "GOMOD").Output()
 	return filepath.Dir(strings.TrimSpace(string(goMod))), err
 })
 

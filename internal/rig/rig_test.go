@@ -57,10 +57,11 @@ func TestRunStopsWhatAFailedProgramStarted(t *testing.T) {
 	err := rig.Run(func(t rig.T) {
 		folder = t.TempDir()
 		rig.Start(t, self("server", addr)).AwaitURL(t, "http://"+addr)
-		t.Fatalf("gave %s", "up")
-		t.Errorf("went on")
+		for _, step := range []string{"first", "second"} {
+			t.Fatalf("the %s step failed", step)
+		}
 	})
-	require.EqualError(t, err, "gave up")
+	require.EqualError(t, err, "the first step failed")
 	assert.False(t, serves(t, addr))
 	assert.NoDirExists(t, folder)
 }
@@ -95,14 +96,18 @@ func TestNoAddressIsGivenTwice(t *testing.T) {
 
 func TestEnvoyIsNotStartedOnAnAddressThatTheRigDidNotChoose(t *testing.T) {
 	rig.Tool(t, "envoy")
-	err := rig.Run(func(t rig.T) { rig.StartEnvoy(t, rig.EnvoyOptions{Config: "envoy/auth.yaml", Backend: rig.FreeAddr(t)}) })
+	err := rig.Run(func(t rig.T) {
+		rig.StartEnvoy(t, rig.EnvoyOptions{Config: "envoy/auth.yaml", Backend: rig.FreeAddr(t)})
+	})
 	assert.ErrorContains(t, err, "the config names 127.0.0.1:8081")
 }
 
 func TestAFaultStrikesTheCallsThatItNames(t *testing.T) {
 	upstream := rig.StartBackend(t, nil)
 	proxy := rig.StartProxy(t, rig.AWS{URL: "http://" + upstream.Addr})
-	call := func(op string) int { return rig.Post(t, proxy.URL, "{}", "X-Amz-Target", "DynamoDB_20120810."+op).Status }
+	call := func(op string) int {
+		return rig.Post(t, proxy.URL, "{}", "X-Amz-Target", "DynamoDB_20120810."+op).Status
+	}
 
 	proxy.Set(rig.Fault{Effect: rig.Fail, Ops: rig.Writes(), Every: 2, Times: 2})
 	var statuses []int
