@@ -172,3 +172,14 @@ func TestANarrowerProfileDoesNotStretchTheBucketsDebt(t *testing.T) {
 		require.Equal(t, int64(19), r.check(free, 1).Remaining)
 	})
 }
+
+func TestAnIdleReplicasHandBackDoesNotRestoreTheOldRate(t *testing.T) {
+	onTable(t, func(t *testing.T, s *table) {
+		idle, busy, lowered := s.replica(), s.replica(), unrefilled(limits.TokenBucket, 1000)
+		require.Equal(t, 2, idle.admitted(perMinute(limits.TokenBucket, 1_000_000), 2))
+		time.Sleep(second)
+		require.True(t, busy.check(lowered, 900).Allowed)
+		time.Sleep(70 * second)
+		require.Equal(t, int64(100), busy.remaining(lowered))
+	})
+}

@@ -221,7 +221,7 @@ func TestAStoreSlowerThanTheDeadlineStillYieldsLeases(t *testing.T) {
 		for range 1000 {
 			ctx, cancel := context.WithTimeout(t.Context(), 2*milli)
 			if _, err := r.Check(ctx, limits.Check{Key: key, Limit: perMinute(limits.TokenBucket, 1_000_000), Cost: 1}); err != nil {
-				require.ErrorIs(t, err, limits.ErrTimeout)
+				require.ErrorIs(t, err, store.ErrTimeout)
 				failed++
 			}
 			cancel()

@@ -20,7 +20,11 @@ type offer struct {
 // plan decides for everyone who is waiting, against the view. It changes the
 // entry only to stop spending a lease that the swap hands back.
 func (e *entry) plan(now instant) plan {
-	e.advance(e.limit, now)
+	limit := e.limit
+	if len(e.waiting) == 0 && !e.wantLease {
+		limit.Refill = 0 // an idle replica's limit may be outdated, so the record's own rate holds
+	}
+	e.advance(limit, now)
 	p := plan{next: e.view.clone(), changed: e.broken, answers: make([]Decision, len(e.waiting))}
 	unspent := e.unspent()
 	if h := e.lease; h != nil && !e.keepsLease(now) {

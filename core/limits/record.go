@@ -9,8 +9,6 @@ import (
 )
 
 const (
-	// keepFor outlasts clock skew, and spares a key that comes back a lost swap.
-	keepFor = 10 * time.Minute
 	// Stored times are below this, in the year 2160, so that adding maxWait cannot wrap.
 	maxInstant = math.MaxInt64 - int64(maxWait) - int64(time.Hour)
 	// maxOffset bounds, in milliseconds, how far a slot or lease ends from its record's time.
@@ -53,7 +51,7 @@ func (s *state) record(limit Limit) store.Record {
 	case FixedWindow:
 		e.Int(int64(s.edge))
 	}
-	return store.NewRecord(e, s.leasesGone().add(s.wait(limit, s.used)).time().Add(keepFor))
+	return store.NewRecord(e, s.leasesGone().add(s.wait(limit, s.used)).time().Add(store.Grace))
 }
 
 // decodeState reads a record. A missing one is a whole allowance.

@@ -3,6 +3,8 @@ package limits
 import (
 	"errors"
 	"time"
+
+	"github.com/gate/gate/core/store"
 )
 
 const (
@@ -13,11 +15,8 @@ const (
 	contendedAfter = 8
 )
 
-// A check fails with one of these, or with the store's own error.
-var (
-	ErrTimeout    = errors.New("the store did not answer in time")
-	ErrOverloaded = errors.New("too many checks are waiting on this key")
-)
+// ErrOverloaded fails a check at once. Any other error is the store's.
+var ErrOverloaded = errors.New("too many checks are waiting on this key")
 
 type errand uint8
 
@@ -91,7 +90,7 @@ func (w *waiter) leave() Result {
 	default:
 	}
 	now := e.limiter.now()
-	result := e.withoutStore(w, now, ErrTimeout)
+	result := e.withoutStore(w, now, store.ErrTimeout)
 	if result.Err != nil && w.errand == spend && w.check.Cost > 0 && w.losses >= contendedAfter {
 		result = Result{Decision: e.view.allow(w.check.Limit, e.unspent(), now)}
 		result.Allowed, result.RetryAfter = false, time.Second
