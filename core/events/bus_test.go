@@ -22,8 +22,14 @@ import (
 )
 
 var oneOfEach = []events.Event{
-	events.Decision{}, events.Summary{}, events.Idempotency{}, events.Quota{},
-	events.KeyRefused{}, events.PermissionRefused{}, events.KeyChange{}, events.AdminChange{},
+	events.Decision{},
+	events.Summary{},
+	events.Idempotency{},
+	events.Quota{},
+	events.KeyRefused{},
+	events.PermissionRefused{},
+	events.KeyChange{},
+	events.AdminChange{},
 }
 
 func stoppedClock() time.Time { return time.Date(2030, 1, 31, 13, 0, 0, 5e6, time.FixedZone("", 3600)) }

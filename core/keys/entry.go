@@ -203,13 +203,24 @@ func (e *Entry) client() (*Client, []error) {
 		client.Permissions |= permission
 	}
 	if e.ExpiresAt != nil {
-		at, err := time.Parse(time.RFC3339, strings.ToUpper(strings.TrimSpace(*e.ExpiresAt)))
-		if err != nil || at.Unix() < 0 { // the year 1 would read as never
+		at, ok := parseExpiry(*e.ExpiresAt)
+		if !ok {
 			faults = append(faults, fmt.Errorf("expiresAt %s is not a time since 1970 with its zone, such as 2030-01-31T00:00:00Z", e.show(*e.ExpiresAt)))
 		}
 		client.ExpiresAt = at
 	}
 	return client, faults
+}
+
+// parseExpiry reads RFC 3339, and the forms that `date --rfc-3339` and %z give.
+func parseExpiry(text string) (time.Time, bool) {
+	text = strings.Replace(strings.ToUpper(strings.TrimSpace(text)), " ", "T", 1)
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700"} {
+		if at, err := time.Parse(layout, text); err == nil {
+			return at, at.Unix() >= 0 // the year 1 would read as never
+		}
+	}
+	return time.Time{}, false
 }
 
 // fitsHeader refuses text that an HTTP header would not carry unchanged.

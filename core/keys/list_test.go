@@ -70,7 +70,7 @@ func TestOtherSpellingsGrantTheSame(t *testing.T) {
 	require.NotEqual(t, want, mustLoad(t, acme).Hash())
 	for old, spellings := range map[string][]string{
 		"expiresAt":                 {"expiresat", "expires_at", "EXPIRES-AT"},
-		"2030-01-31T00:00:00Z":      {"2030-01-31T02:00:00+02:00", "2030-01-31t00:00:00.000z"},
+		"2030-01-31T00:00:00Z":      {"2030-01-31T02:00:00+02:00", "2030-01-31t00:00:00.000z", "2030-01-30 23:00:00-0100"},
 		"premium":                   {"Premium", " PREMIUM "},
 		"quota_check":               {"QuotaCheck", "quotacheck", "QUOTA_CHECK", `quota_check","QuotaCheck`},
 		`"apiKey":"` + secret + `"`: {`"apiKeySha256":"` + hexOf(secret) + `"`, `"apiKey":null,"apiKeySHA256":"` + strings.ToUpper(hexOf(secret)) + `"`},

@@ -47,6 +47,7 @@ func Load(ctx context.Context, config Config, sources ...*Source) (*Loader, erro
 		return nil, fmt.Errorf("%s: no key is active; `gate keys new` makes one", sources[0].name)
 	}
 	config.Ring.Replace(set)
+	l.warnOfPublicKeys(set)
 	config.Telemetry.Loaded(telemetry.Keys, telemetry.Hash(set.Hash()))
 	return l, nil
 }
@@ -62,7 +63,7 @@ func (l *Loader) Refresh(ctx context.Context, sources ...*Source) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	set, err := l.merge()
-	l.announce(set.Since(l.config.Ring.Replace(set)), len(set))
+	l.announce(set.Since(l.config.Ring.Replace(set)), set)
 	if hash := telemetry.Hash(set.Hash()); err == nil {
 		l.config.Telemetry.Loaded(telemetry.Keys, hash)
 	} else {
@@ -102,7 +103,7 @@ func (l *Loader) merge() (keys.Set, error) {
 	return set, errors.Join(append(faults, err)...)
 }
 
-func (l *Loader) announce(changes []keys.Change, active int) {
+func (l *Loader) announce(changes []keys.Change, set keys.Set) {
 	if len(changes) == 0 {
 		return
 	}
@@ -111,7 +112,17 @@ func (l *Loader) announce(changes []keys.Change, active int) {
 		count[change.Kind]++
 		l.config.Events.Publish(events.KeyChange{Tenant: change.Tenant, Change: change.Kind})
 	}
-	l.config.Log.Info("keys changed", "added", count[keys.Added], "revoked", count[keys.Revoked], "updated", count[keys.Updated], "active", active)
+	l.config.Log.Info("keys changed", "added", count[keys.Added], "revoked", count[keys.Revoked], "updated", count[keys.Updated], "active", len(set))
+	l.warnOfPublicKeys(set)
+}
+
+// warnOfPublicKeys speaks up for a list that was copied from the manual's examples.
+func (l *Loader) warnOfPublicKeys(set keys.Set) {
+	for digest := range keys.BuiltIn() {
+		if client := set[digest]; client != nil {
+			l.config.Log.Warn("a key list holds a built-in key, which is public", "tenant", string(client.Tenant))
+		}
+	}
 }
 
 func (l *Loader) lackingProfiles() error {

@@ -154,6 +154,14 @@ func TestAProfileThatLeavesThePolicyIsLoggedOnce(t *testing.T) {
 	})
 }
 
+func TestAListedPublicKeyGetsAWarning(t *testing.T) {
+	var lines bytes.Buffer
+	source, _ := scripted("one", strings.Replace(listOf("a", "b"), "secret-b", "admin-api-key", 1))
+	_, err := Load(t.Context(), testConfig(&lines), source)
+	require.NoError(t, err)
+	assert.Contains(t, lines.String(), `which is public" tenant=b`)
+}
+
 func loadFile(t *testing.T, text string) *keys.Ring {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "keys.json")

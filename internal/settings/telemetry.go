@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/url"
 
 	"github.com/gate/gate/core/enum"
 )
@@ -66,8 +67,8 @@ func (f *LogFormat) UnmarshalText(text []byte) error {
 type Traces struct {
 	Disabled       bool          `env:"OTEL_SDK_DISABLED"`
 	Exporter       TraceExporter `env:"OTEL_TRACES_EXPORTER"`
-	Endpoint       string        `env:"OTEL_EXPORTER_OTLP_ENDPOINT"`
-	TracesEndpoint string        `env:"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"`
+	Endpoint       Collector     `env:"OTEL_EXPORTER_OTLP_ENDPOINT"`
+	TracesEndpoint Collector     `env:"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"`
 	Protocol       TraceProtocol `env:"OTEL_EXPORTER_OTLP_PROTOCOL"        envDefault:"http/protobuf"`
 	TracesProtocol TraceProtocol `env:"OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"`
 }
@@ -80,6 +81,20 @@ func (t Traces) Enabled() bool {
 
 // OverGRPC reports whether spans go over gRPC rather than HTTP.
 func (t Traces) OverGRPC() bool { return cmp.Or(t.TracesProtocol, t.Protocol) == otlpGRPC }
+
+// A Collector is the URL that spans go to. The SDK would send them to its
+// default address in place of one that it cannot read.
+type Collector string
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (c *Collector) UnmarshalText(text []byte) error {
+	parsed, err := url.Parse(string(text))
+	if err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
+		return fmt.Errorf("%q is not an http or https URL, such as http://collector:4318", text)
+	}
+	*c = Collector(text)
+	return nil
+}
 
 // A TraceExporter is where spans go. The zero value is unset.
 type TraceExporter uint8
