@@ -2,6 +2,7 @@ package app
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -9,28 +10,44 @@ import (
 	"github.com/gate/gate/internal/telemetry"
 )
 
-// openMetrics exports what the cores count, once all of them are open.
+// openMetrics exports what the cores count, once all of them are open. A test
+// holds docs/metrics.md to the result.
 func (a *app) openMetrics(context.Context) error {
-	for name, guard := range map[string]*store.Guard{"ratelimit": a.limitStore, "idempotency": a.idempotencyStore, "quota": a.quotaStore} {
-		if guard != nil {
-			a.metrics.MustRegister(telemetry.StoreSeries(name, guard)...)
-			a.background(func(ctx context.Context) { telemetry.WatchStore(ctx, a.log.With("store", name), guard) })
-		}
-	}
-	limiter := &a.limiter.Stats
 	a.metrics.MustRegister(
-		telemetry.Counter("gate_lease_hits_total", "Checks allowed from a lease, with no store call.", nil, &limiter.LeaseHits),
-		telemetry.Counter("gate_memory_refusals_total", "Checks refused from memory, with no store call.", nil, &limiter.MemoryRefusals),
-		telemetry.Counter("gate_corrupt_records_total", corruptHelp, label("store", "ratelimit"), &limiter.Corrupt),
-		telemetry.Gauge("gate_limiter_keys", "Rate-limit keys held in memory.", nil, a.limiter.Keys),
-
 		telemetry.Gauge("gate_api_keys", "Active API keys, expired ones included.", nil, func() int { return len(a.ring.Set()) }),
 		telemetry.Gauge("gate_api_keys_age_seconds", "Time since the stalest key source was last read with success.", nil,
 			func() float64 { return a.keysAge().Seconds() }),
 	)
+
+	limiter := &a.limiter.Stats
+	a.exportStore("ratelimit", a.limitStore, &limiter.Corrupt)
+	a.count("gate_lease_hits_total", "Checks allowed from a lease, with no store call.", &limiter.LeaseHits)
+	a.count("gate_memory_refusals_total", "Checks refused from memory, with no store call.", &limiter.MemoryRefusals)
+	a.metrics.MustRegister(telemetry.Gauge("gate_limiter_keys", "Rate-limit keys held in memory.", nil, a.limiter.Keys))
+
+	claims := &a.claims.Stats
+	a.exportStore("idempotency", a.idempotencyStore, &claims.Corrupt)
+	a.count("gate_claims_withdrawn_total", "Claims undone because their caller never learnt of them.", &claims.Withdrawn)
+
+	if a.quotas != nil {
+		quotas := &a.quotas.Stats
+		a.exportStore("quota", a.quotaStore, &quotas.Corrupt)
+		a.count("gate_quota_transactions_total", "Committed batches of quota checks and reconciles.", &quotas.Transactions)
+		a.count("gate_quota_contended_total", "Quota calls that lost to other replicas until their deadline.", &quotas.Contended)
+		a.count("gate_quota_shed_total", "Quota calls refused because too many were waiting.", &quotas.Shed)
+		a.count("gate_quota_withdrawn_total", "Reservations given back because their caller never learnt of them.", &quotas.Withdrawn)
+	}
 	return nil
 }
 
-const corruptHelp = "Stored records that could not be decoded."
+func (a *app) exportStore(name string, guard *store.Guard, corrupt *atomic.Uint64) {
+	a.metrics.MustRegister(telemetry.StoreSeries(name, guard)...)
+	a.metrics.MustRegister(telemetry.Counter("gate_corrupt_records_total", "Stored records that could not be decoded.", label("store", name), corrupt))
+	a.background(func(ctx context.Context) { telemetry.WatchStore(ctx, a.log.With("store", name), guard) })
+}
+
+func (a *app) count(name, help string, count *atomic.Uint64) {
+	a.metrics.MustRegister(telemetry.Counter(name, help, nil, count))
+}
 
 func label(name, value string) prometheus.Labels { return prometheus.Labels{name: value} }
