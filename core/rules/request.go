@@ -9,6 +9,12 @@ import "strings"
 // It has no rules, and its calls are never limited.
 const ReportDomain = "gate.report"
 
+// The most that one request may hold, far above what a proxy sends.
+const (
+	MaxDescriptors = 1024
+	MaxEntries     = 16 * MaxDescriptors // in all its descriptors
+)
+
 // A Request asks whether a call may pass. Its slices are reused once it has
 // been answered, and its strings may hold any bytes.
 type Request struct {
@@ -16,6 +22,9 @@ type Request struct {
 	Descriptors []Descriptor
 	// Hits is the cost of descriptors that name none. 0 means 1.
 	Hits uint32
+	// TooLarge says that it had more than MaxDescriptors or MaxEntries, and
+	// that the rest were left out.
+	TooLarge bool
 }
 
 // A Descriptor is a path through a domain's rules.
@@ -48,6 +57,19 @@ func (r *Request) Cost(d *Descriptor) uint64 {
 		return d.Hits
 	}
 	return uint64(max(r.Hits, 1))
+}
+
+// Tenant returns the first value under a key that says whose request it is, or "".
+// It is only a hint for people: the proxy does not vouch for it.
+func (r *Request) Tenant() string {
+	for i := range r.Descriptors {
+		for _, entry := range r.Descriptors[i].Entries {
+			if entry.Key == "client" || entry.Key == "client_id" || entry.Key == "tenant" {
+				return mask(entry.Value, false)
+			}
+		}
+	}
+	return ""
 }
 
 // Value returns the value of the first entry with the key.

@@ -2,12 +2,12 @@ package app
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/gate/gate/internal/configfile"
 	"github.com/gate/gate/internal/grpcserver"
 	"github.com/gate/gate/internal/settings"
+	"github.com/gate/gate/internal/telemetry"
 )
 
 type grpcParts struct{ grpc *grpcserver.Server }
@@ -22,7 +22,7 @@ func (a *app) openGRPC(ctx context.Context) error {
 		MaxAgeGrace:     s.MaxAgeGrace.Duration(),
 	}
 	if s.Auth == settings.GRPCAuthAPIKey {
-		return errors.New("GRPC_AUTH: api-key is not available yet")
+		config.Authorize = grpcserver.KeyCheck{Ring: a.ring, Events: a.events, Log: telemetry.NewCappedLog(a.log, 1, 5)}.Authorize
 	}
 	if s.UseTLS {
 		certificates := &grpcserver.Certificates{Cert: s.Cert, Key: s.Key, ClientCA: s.ClientCA, ClientSAN: s.ClientSAN}
@@ -32,6 +32,10 @@ func (a *app) openGRPC(ctx context.Context) error {
 		config.TLS = certificates.Config()
 	}
 	a.grpc = grpcserver.New(config)
+	a.metrics.MustRegister(
+		telemetry.Counter("gate_grpc_shed_total", "gRPC calls refused because too many were in progress.", nil, &a.grpc.Stats.Shed),
+		telemetry.Counter("gate_grpc_panics_total", "gRPC calls that ended in a panic.", nil, &a.grpc.Stats.Panics),
+	)
 	address, err := a.listen(ctx, "GRPC_HOST and GRPC_PORT", s.Address(), a.grpc.Serve)
 	a.onStop(a.grpc.Stop)
 	if err != nil {
@@ -43,14 +47,21 @@ func (a *app) openGRPC(ctx context.Context) error {
 }
 
 func (a *app) watchCertificates(certificates *grpcserver.Certificates) error {
+	load := func() error {
+		public, err := certificates.Load()
+		if err == nil {
+			a.telemetry.Loaded(telemetry.TLS, telemetry.Hash(public))
+		}
+		return err
+	}
 	watcher := configfile.Watch(certificates.Paths()...)
-	if _, err := certificates.Load(); err != nil {
+	if err := load(); err != nil {
 		return err
 	}
 	a.background(func(ctx context.Context) {
 		watcher.Run(ctx, func() {
-			if _, err := certificates.Load(); err != nil {
-				a.log.Error("keeping the last good certificates", "error", err)
+			if err := load(); err != nil {
+				a.telemetry.LoadFailed(telemetry.TLS, err)
 			}
 		})
 	})

@@ -1,7 +1,80 @@
 package app
 
-import "context"
+import (
+	"context"
+	"fmt"
+	"net/http"
 
-type rlsParts struct{}
+	"github.com/gate/gate/core/rules"
+	"github.com/gate/gate/internal/configfile"
+	"github.com/gate/gate/internal/telemetry"
+	"github.com/gate/gate/ratelimitsvc"
+	"github.com/gate/gate/ratelimitsvc/rulefile"
+)
 
-func (a *app) openRLS(context.Context) error { return nil }
+type rlsParts struct {
+	// rules has the live rule set, and names a descriptor's counters.
+	rules              *rules.Service
+	rlsJSON, rlsConfig http.Handler
+}
+
+func (a *app) openRLS(context.Context) error {
+	s := a.settings.RLS
+	a.rules = rules.NewService(a.limiter, rules.Config{
+		Shadow: s.Shadow, Quota: s.Quota, SpareOthers: s.SpareOthers, CalendarMonths: s.CalendarMonths, KeyPrefix: s.KeyPrefix,
+		Meter: rules.MeterConfig{MaxSeries: int(s.MaxSeries), NearRatio: float64(s.NearRatio), ReplaceDots: s.ReplaceDots},
+	})
+	service := ratelimitsvc.New(ratelimitsvc.Config{
+		Rules:   a.rules,
+		Reports: func(context.Context, *rules.Request) {},
+		Headers: ratelimitsvc.Headers{
+			ToClient: s.ResponseHeaders, ToBackend: s.RequestHeaders,
+			Limit: string(s.LimitHeader), Remaining: string(s.RemainingHeader), Reset: string(s.ResetHeader),
+		},
+		Echo:      s.DynamicMetadata,
+		Events:    a.events,
+		Telemetry: a.telemetry.RLS,
+	})
+	service.Register(a.grpc)
+	a.metrics.MustRegister(service)
+	a.rlsJSON, a.rlsConfig = http.HandlerFunc(service.ServeJSON), http.HandlerFunc(service.ServeConfig)
+	if s.Shadow {
+		a.log.Warn("SHADOW_MODE is on: rules count and refuse nothing")
+	}
+	return a.openRules()
+}
+
+func (a *app) openRules() error {
+	s := a.settings.RLS
+	loader := &rulefile.Loader{Options: rulefile.Options{Merge: s.Merge, CalendarMonths: s.CalendarMonths}}
+	if s.Rules == "" {
+		if a.options.Dev {
+			a.applyRules(loader.LoadText("example.yaml", ratelimitsvc.ExampleRules))
+		}
+		return nil
+	}
+	watcher := configfile.Watch(s.Rules)
+	first := loader.Load(s.Rules)
+	if err := first.Problems.Err(); err != nil {
+		return fmt.Errorf("RATELIMIT_RULES: %w", err)
+	}
+	a.applyRules(first)
+	a.background(func(ctx context.Context) {
+		watcher.Run(ctx, func() { a.applyRules(loader.Load(s.Rules)) })
+	})
+	return nil
+}
+
+func (a *app) applyRules(loaded rulefile.Result) {
+	for _, warning := range loaded.Problems.Warnings() {
+		a.log.Warn("part of a rule file has no effect", "file", warning.File, "line", warning.Line, "cause", warning.Cause)
+	}
+	a.rules.Replace(loaded.Set)
+	hash := telemetry.Hash(loaded.Digests...)
+	if err := loaded.Problems.Err(); err != nil {
+		a.telemetry.LoadFailed(telemetry.Rules, err)
+		a.telemetry.InForce(telemetry.Rules, hash)
+	} else {
+		a.telemetry.Loaded(telemetry.Rules, hash)
+	}
+}

@@ -1,7 +1,6 @@
 package grpcserver
 
 import (
-	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -30,33 +29,33 @@ func (c *Certificates) Paths() []string {
 	return slices.DeleteFunc([]string{c.Cert, c.Key, c.ClientCA}, func(path string) bool { return path == "" })
 }
 
-// Load reads the files, and returns a hash of the public ones. After an error
+// Load reads the files, and returns the text of the public ones. After an error
 // the last good ones stay in use.
-func (c *Certificates) Load() (hash [sha256.Size]byte, err error) {
+func (c *Certificates) Load() (public []byte, err error) {
 	cert, certErr := configfile.Read(c.Cert)
 	key, keyErr := configfile.Read(c.Key)
 	if err := errors.Join(certErr, keyErr); err != nil {
-		return hash, err
+		return nil, err
 	}
 	pair, err := tls.X509KeyPair(cert, key)
 	if err != nil {
-		return hash, fmt.Errorf("%s and %s: %w", c.Cert, c.Key, err)
+		return nil, fmt.Errorf("%s and %s: %w", c.Cert, c.Key, err)
 	}
 	// A resumed session would let a client in on an authority since removed.
 	config := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12, SessionTicketsDisabled: true}
 	if c.ClientCA != "" {
 		authorities, err := configfile.Read(c.ClientCA)
 		if err != nil {
-			return hash, err
+			return nil, err
 		}
 		config.ClientAuth, config.ClientCAs, config.VerifyConnection = tls.RequireAndVerifyClientCert, x509.NewCertPool(), c.verifySAN
 		if !config.ClientCAs.AppendCertsFromPEM(authorities) {
-			return hash, fmt.Errorf("%s holds no PEM certificate", c.ClientCA)
+			return nil, fmt.Errorf("%s holds no PEM certificate", c.ClientCA)
 		}
 		cert = append(cert, authorities...)
 	}
 	c.current.Store(config)
-	return sha256.Sum256(cert), nil
+	return cert, nil
 }
 
 // Config is for a Server, once Load has succeeded.

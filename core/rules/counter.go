@@ -1,0 +1,103 @@
+package rules
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
+	"strings"
+
+	"github.com/gate/gate/core/limits"
+	"github.com/gate/gate/core/store"
+)
+
+// Kind marks the records of rules' counters.
+const Kind store.Kind = "rls"
+
+// A Counter is one record that a descriptor charges.
+type Counter struct {
+	// Rule is the limit's name, or else the rule's path.
+	Rule  string
+	Key   store.Key
+	Limit limits.Limit
+}
+
+// Counters returns the counters that a descriptor names under the rules in
+// force, one for each limit. There are none if it is unmatched or unlimited.
+func (s *Service) Counters(domain string, descriptor Descriptor) []Counter {
+	d := s.Rules().domains[domain]
+	if d == nil {
+		return nil
+	}
+	rule := s.ruleFor(d, &descriptor)
+	if rule == nil {
+		return nil
+	}
+	var counters []Counter
+	parts := s.appendIdentity(nil, rule, descriptor.Entries)
+	for i := range rule.Limits {
+		limit := &rule.Limits[i]
+		counters = append(counters, Counter{Rule: rule.NameOf(limit), Key: limit.key(parts), Limit: d.counting(limit)})
+	}
+	return counters
+}
+
+// appendIdentity appends the parts that all of a descriptor's keys start with.
+// They come in pairs after the domain, so a prefix cannot pass for one.
+func (s *Service) appendIdentity(parts []string, rule *Rule, entries []Entry) []string {
+	if s.config.KeyPrefix != "" {
+		parts = append(parts, s.config.KeyPrefix)
+	}
+	parts = append(parts, rule.domain.Name)
+	for i, e := range entries {
+		parts = append(parts, e.Key, rule.countedValue(i, e))
+	}
+	return slices.Grow(parts, 1)
+}
+
+func (l *Limit) key(identity []string) store.Key {
+	return store.NewKey(Kind, append(identity, l.window)...)
+}
+
+// counting is a limit as the limiter takes it. Refused calls are charged, since
+// a cost that is reported after the fact must count even past the limit.
+func (d *domain) counting(limit *Limit) limits.Limit {
+	c := limit.counting
+	c.ChargeRefusals = c.Algorithm == limits.FixedWindow && !d.AllOrNone
+	return c
+}
+
+// countedValue is the value that a descriptor's ith entry is counted under.
+func (r *Rule) countedValue(i int, e Entry) string {
+	if r.steps == nil {
+		return mask(e.Value, namesSecret(e.Key))
+	}
+	s := r.steps[i]
+	if s.ShareThreshold {
+		return s.Value
+	}
+	return mask(e.Value, s.secret || s.key.wild() && namesSecret(e.Key))
+}
+
+var secretWords = []string{"authorization", "apikey", "api_key", "api-key", "token", "secret", "password", "cookie", "session"}
+
+func namesSecret(key string) bool {
+	key = strings.ToLower(key)
+	return key == "auth" || slices.ContainsFunc(secretWords, func(word string) bool { return strings.Contains(key, word) })
+}
+
+// mask hashes credentials and query strings, because keys reach logs, events
+// and the store. What it returns would be masked again, so no caller can send
+// another's masked value to share that counter.
+func mask(value string, secret bool) string {
+	const bearer = "Bearer "
+	plain := 0
+	if !secret && (len(value) < len(bearer) || !strings.EqualFold(value[:len(bearer)], bearer)) {
+		if plain = strings.IndexByte(value, '?'); plain < 0 {
+			return value
+		}
+	}
+	sum := sha256.Sum256([]byte(value))
+	var digits [32]byte
+	hex.Encode(digits[:], sum[:len(digits)/2])
+	return value[:plain] + "?" + string(digits[:])
+}

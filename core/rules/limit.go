@@ -1,0 +1,95 @@
+package rules
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/gate/gate/core/limits"
+)
+
+// A Rate is a limit as a rule writes it.
+type Rate struct {
+	Name  string
+	Count int64
+	Unit  Unit
+	// Multiplier is the window's length in units, at least 1.
+	Multiplier int64
+	Algorithm  limits.Algorithm
+	// Burst is a bucket's size. 0 means Count.
+	Burst int64
+	// Calendar makes months and years those of the UTC calendar.
+	Calendar bool
+}
+
+// A Limit is a Rate that has been checked.
+type Limit struct {
+	Rate
+	counting limits.Limit
+	// window ends a counter's key. The count is no part of it, so that editing
+	// a limit keeps what has been used.
+	window string
+}
+
+// NewLimit checks a rate whose Unit is valid.
+func NewLimit(r Rate) (Limit, error) {
+	switch {
+	case r.Multiplier < 1 || r.Multiplier > r.Unit.most():
+		return Limit{}, fmt.Errorf("unit_multiplier must be from 1 to %d for a %s, which is 50 years", r.Unit.most(), r.Unit)
+	case r.Burst > 0 && !r.Algorithm.IsBucket():
+		return Limit{}, fmt.Errorf("burst needs a token-bucket or leaky-bucket, not a %s", r.Algorithm)
+	case r.Burst > 0 && r.Count == 0:
+		return Limit{}, errors.New("burst needs requests_per_unit above 0, or the bucket would never refill")
+	case r.Calendar && (r.Algorithm != limits.FixedWindow || r.Unit != Month && r.Unit != Year):
+		return Limit{}, errors.New("calendar needs a fixed-window whose unit is month or year")
+	}
+	l := newLimit(r)
+	return l, l.counting.Validate()
+}
+
+func newLimit(r Rate) Limit {
+	c := limits.Limit{Algorithm: r.Algorithm, Capacity: r.Count}
+	if r.Algorithm.IsBucket() {
+		if c.Refill = r.Count; r.Burst > 0 {
+			c.Capacity = r.Burst
+		}
+	}
+	if !r.Calendar {
+		c.Period = unitLengths[r.Unit] * time.Duration(r.Multiplier)
+		return Limit{Rate: r, counting: c, window: strconv.FormatInt(int64(c.Period/time.Second), 10) + "s"}
+	}
+	if c.Months = int16(r.Multiplier); r.Unit == Year {
+		c.Months *= 12
+	}
+	return Limit{Rate: r, counting: c, window: strconv.Itoa(int(c.Months)) + "mo"}
+}
+
+// most is how many of a unit make the longest window.
+func (u Unit) most() int64 {
+	if u == Month {
+		return limits.MaxMonths
+	}
+	return int64(limits.MaxPeriod / unitLengths[u])
+}
+
+// SharesCounter reports whether two limits of one rule would count in one place.
+func (l *Limit) SharesCounter(other *Limit) bool {
+	return l.window == other.window && l.Algorithm == other.Algorithm
+}
+
+// String says the limit in words, such as "3 per 10 minutes, sliding-window".
+func (l *Limit) String() string {
+	unit := l.Unit.String()
+	if l.Calendar {
+		unit = "calendar " + unit
+	}
+	if l.Multiplier > 1 {
+		unit = fmt.Sprintf("%d %ss", l.Multiplier, unit)
+	}
+	text := fmt.Sprintf("%d per %s, %s", l.Count, unit, l.Algorithm)
+	if l.Burst > 0 {
+		text += fmt.Sprintf(", burst %d", l.Burst)
+	}
+	return text
+}

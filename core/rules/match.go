@@ -1,0 +1,127 @@
+package rules
+
+import "strings"
+
+// A step is a node in its place in a Set.
+type step struct {
+	*Node
+	order      int // among its siblings
+	key, value pattern
+	secret     bool // its key names a credential
+	rule       *Rule
+	below      level
+}
+
+func newStep(n *Node, order int) *step {
+	s := &step{Node: n, order: order, key: newPattern(n.Key), value: newPattern(n.Value), secret: namesSecret(n.Key)}
+	if n.Value == "" && strings.HasSuffix(n.Key, "*") {
+		s.value = newPattern("*")
+	}
+	return s
+}
+
+// A level is a node's children, indexed so that their number hardly matters.
+type level struct {
+	keys     map[string]*keyed
+	wildKeys *patternIndex
+}
+
+// keyed is the siblings that have one key.
+type keyed struct {
+	values     map[string]*step
+	wildValues *patternIndex
+	anyValue   *step
+}
+
+func newLevel(steps []*step) level {
+	if len(steps) == 0 {
+		return level{}
+	}
+	l := level{keys: map[string]*keyed{}}
+	var wildKeys []*step
+	wildValues := map[*keyed][]*step{}
+	for _, s := range steps {
+		k := l.keys[s.Key]
+		if k == nil {
+			k = &keyed{values: map[string]*step{}}
+			l.keys[s.Key] = k
+		}
+		if s.Value == "" {
+			k.anyValue = s
+		} else {
+			k.values[s.Value] = s
+		}
+		if s.key.wild() {
+			wildKeys = append(wildKeys, s)
+		} else if s.value.wild() {
+			wildValues[k] = append(wildValues[k], s)
+		}
+	}
+	l.wildKeys = newPatternIndex(wildKeys, func(s *step) pattern { return s.key })
+	for k, steps := range wildValues {
+		k.wildValues = newPatternIndex(steps, func(s *step) pattern { return s.value })
+	}
+	return l
+}
+
+// find prefers the very value, then the first pattern written, then the bare key.
+func (l *level) find(e Entry) *step {
+	k := l.keys[e.Key]
+	if k == nil {
+		return l.wildKeys.first(e.Key, e, nil)
+	}
+	if s := k.values[e.Value]; s != nil {
+		return s
+	}
+	if s := l.wildKeys.first(e.Key, e, k.wildValues.first(e.Value, e, nil)); s != nil {
+		return s
+	}
+	return k.anyValue
+}
+
+// walk follows entries from the root, never going back on a choice. It returns
+// how many found a node, and the last node found.
+func (d *domain) walk(entries []Entry) (matched int, last *step) {
+	at := &d.root
+	for i, e := range entries {
+		next := at.find(e)
+		if next == nil {
+			return i, last
+		}
+		last, at = next, &next.below
+	}
+	return len(entries), last
+}
+
+// match returns the rule of the node that the last entry reaches, if any.
+func (d *domain) match(entries []Entry) *Rule {
+	if matched, last := d.walk(entries); last != nil && matched == len(entries) {
+		return last.rule
+	}
+	return nil
+}
+
+// An Explanation is how far a descriptor got.
+type Explanation struct {
+	// Matched has the node that each entry found, up to the first that found none.
+	Matched []*Node
+	// Next is the nodes that one more entry could have found.
+	Next []*Node
+	// Rule is nil if no limit applies.
+	Rule *Rule
+}
+
+// Explain follows a descriptor through a domain. It reports false if there is no such domain.
+func (s *Set) Explain(domain string, entries []Entry) (Explanation, bool) {
+	d := s.domains[domain]
+	if d == nil {
+		return Explanation{}, false
+	}
+	e := Explanation{Next: d.Nodes, Rule: d.match(entries)}
+	matched, _ := d.walk(entries)
+	for i := range matched {
+		_, found := d.walk(entries[:i+1])
+		e.Matched, e.Next = append(e.Matched, found.Node), found.Children
+	}
+	return e, true
+}

@@ -1,0 +1,190 @@
+package rules
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync/atomic"
+
+	"github.com/gate/gate/core/limits"
+)
+
+// Config is what holds for every domain.
+type Config struct {
+	// Shadow passes every request, though its statuses say what they would.
+	Shadow bool
+	// Quota makes every descriptor a quota, unlimited ones apart.
+	Quota bool
+	// SpareOthers charges a refused request only to the counters that refuse it.
+	SpareOthers bool
+	// CalendarMonths makes an override's month the calendar's.
+	CalendarMonths bool
+	// KeyPrefix keeps these counters apart from others in the same store.
+	KeyPrefix string
+	Meter     MeterConfig
+}
+
+// Stats counts what belongs to no one rule.
+type Stats struct {
+	Shadowed      atomic.Uint64 // requests passed by Config.Shadow
+	UnknownDomain atomic.Uint64 // descriptors
+	BadOverrides  atomic.Uint64 // overrides without a unit, for which the rules stood
+}
+
+// A Service decides requests by the rules in force.
+type Service struct {
+	Stats Stats
+
+	limiter *limits.Limiter
+	config  Config
+	meter   meter
+	live    atomic.Pointer[metered]
+}
+
+// NewService returns a Service with no rules, which passes everything.
+func NewService(limiter *limits.Limiter, config Config) *Service {
+	s := &Service{limiter: limiter, config: config, meter: meter{config: config.Meter}}
+	s.Replace(NewSet())
+	return s
+}
+
+// Rules returns the rules in force.
+func (s *Service) Rules() *Set { return s.live.Load().Set }
+
+// Replace puts other rules in force. The counts stay.
+func (s *Service) Replace(set *Set) { s.live.Store(s.meter.adopt(set)) }
+
+// Decide charges a request and overwrites v with the verdict. The descriptors go
+// to the store side by side, and it returns before the context's deadline.
+func (s *Service) Decide(ctx context.Context, r *Request, v *Verdict) {
+	v.Pass(r)
+	live := s.live.Load()
+	d := live.domains[r.Domain]
+	switch {
+	case d == nil:
+		s.Stats.UnknownDomain.Add(uint64(len(r.Descriptors)))
+	case r.TooLarge:
+		v.Reason = TooLarge
+	default:
+		s.plan(d, r, v, s.matchAll(live, d, r, v))
+		s.charge(ctx, d, v)
+		for i := range v.Statuses {
+			live.count(&v.Statuses[i], r.Descriptors[i].Entries)
+		}
+	}
+	if v.Reason != "" && s.config.Shadow {
+		s.Stats.Shadowed.Add(1)
+		v.Reason, v.Cause, v.Shadowed = "", nil, true
+	}
+}
+
+// matchAll finds each descriptor's rule, and returns the names that they replace.
+func (s *Service) matchAll(live *metered, d *domain, r *Request, v *Verdict) (replaced []string) {
+	for i := range r.Descriptors {
+		descriptor := &r.Descriptors[i]
+		if descriptor.HasOverride && !descriptor.Override.Unit.Valid() {
+			s.Stats.BadOverrides.Add(1)
+		}
+		rule := s.ruleFor(d, descriptor)
+		if rule == nil {
+			live.unmatched[d.index].Add(1)
+			continue
+		}
+		v.Statuses[i].Rule = rule
+		for _, name := range rule.Replaces {
+			if !slices.Contains(replaced, name) {
+				replaced = append(replaced, name)
+			}
+		}
+	}
+	return replaced
+}
+
+func (s *Service) ruleFor(d *domain, descriptor *Descriptor) *Rule {
+	o := descriptor.Override
+	if !descriptor.HasOverride || !o.Unit.Valid() {
+		return d.match(descriptor.Entries)
+	}
+	limit := newLimit(Rate{
+		Count:      int64(o.Count),
+		Unit:       o.Unit,
+		Multiplier: min(max(1, int64(o.Multiplier)), o.Unit.most()),
+		Algorithm:  limits.FixedWindow,
+		Calendar:   s.config.CalendarMonths && o.Unit == Month,
+	})
+	return &Rule{Node: &Node{Limits: []Limit{limit}}, Path: d.Name + "." + overrideLabel, domain: d, valued: true}
+}
+
+// wholeRequest is the group of the checks that can each refuse the request,
+// where a refusal spares the rest. Later groups are one rule's several limits.
+const wholeRequest = 1
+
+func (s *Service) spares(d *domain) bool { return d.AllOrNone || s.config.SpareOthers }
+
+// plan lists a check for each limit that applies.
+func (s *Service) plan(d *domain, r *Request, v *Verdict, replaced []string) {
+	for i := range v.Statuses {
+		status, descriptor := &v.Statuses[i], &r.Descriptors[i]
+		rule := status.Rule
+		if rule == nil || rule.Unlimited {
+			continue
+		}
+		// Any cost above the largest limit does the same as this one.
+		status.Cost, status.refund = int64(min(r.Cost(descriptor), 2*limits.MaxCapacity)), descriptor.Refund
+		if status.refund {
+			status.Cost = -status.Cost
+		}
+		var group uint16
+		if s.spares(d) && !rule.Shadow && !s.isQuota(status) {
+			group = wholeRequest
+		} else if len(rule.Limits) > 1 {
+			group = wholeRequest + 1 + uint16(i)
+		}
+		v.identity = s.appendIdentity(v.identity[:0], rule, descriptor.Entries)
+		before := len(v.checks)
+		for j := range rule.Limits {
+			if limit := &rule.Limits[j]; !slices.Contains(replaced, limit.Name) {
+				v.checks = append(v.checks, limits.Check{Key: limit.key(v.identity), Limit: d.counting(limit), Cost: status.Cost, Group: group})
+				v.owners = append(v.owners, owner{status, limit})
+			}
+		}
+		if len(v.checks) == before {
+			*status = Status{}
+		}
+	}
+}
+
+func (s *Service) charge(ctx context.Context, d *domain, v *Verdict) {
+	v.results = s.limiter.CheckMany(ctx, v.checks, v.results)
+	v.readResults()
+	s.judge(v)
+	// The limiter has seen to its groups, but not to shadow rules and quotas.
+	if v.Reason != "" && s.spares(d) {
+		s.limiter.GiveBack(ctx, v.checks, v.results)
+		v.readResults()
+		s.judge(v)
+	}
+}
+
+// readResults gives each status its tightest limit's decision.
+func (v *Verdict) readResults() {
+	for _, o := range v.owners {
+		o.status.Limit = nil
+	}
+	for i, o := range v.owners {
+		check, result := &v.checks[i], &v.results[i]
+		if result.Err != nil {
+			if o.status.Failed, o.status.Key = true, cmp.Or(o.status.Key, check.Key); v.StoreErr == nil {
+				v.StoreErr = result.Err
+			}
+			continue
+		}
+		// A check that was spared because another refused may not have fitted either.
+		if check.Group != 0 && result.Allowed && !result.Charged && result.Remaining < check.Cost && check.Limit.Algorithm == limits.FixedWindow {
+			result.Allowed, result.RetryAfter = false, result.ResetAfter
+		}
+		if result.Allowed = result.Allowed || o.status.refund; o.status.looserThan(&result.Decision) {
+			o.status.Limit, o.status.Key, o.status.Decision = o.limit, check.Key, result.Decision
+		}
+	}
+}

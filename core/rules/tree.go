@@ -1,0 +1,114 @@
+package rules
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// A Domain is one tree of rules as a file gives it. Neither it nor its nodes
+// are modified once they are in a Set.
+type Domain struct {
+	Name string
+	// AllOrNone leaves every counter of a refused request as it was.
+	AllOrNone bool
+	Nodes     []*Node
+}
+
+// A Node matches one entry of a descriptor. No two siblings have the same Entry.
+type Node struct {
+	// An empty Value matches any, and * in either matches any run of bytes.
+	Entry
+	Children []*Node
+	// Place is where it was written, as file:line.
+	Place string
+	// ShareThreshold counts every value that its pattern matches as one.
+	ShareThreshold bool
+	// ValueToMetric puts the request's value in the series of rules at or below it.
+	ValueToMetric bool
+
+	// The rest applies to a descriptor that ends here, and only with Limits or Unlimited.
+	Limits    []Limit
+	Unlimited bool
+	// Replaces names the limits that a request matching this rule is excused.
+	Replaces []string
+	// Shadow counts as usual and never refuses.
+	Shadow bool
+	// Quota refuses a request only if all its quota descriptors are over.
+	Quota bool
+	// DetailedMetric puts every value of the request in the rule's series.
+	DetailedMetric bool
+	Metadata       Metadata
+}
+
+// label is an entry as envoyproxy/ratelimit spells it in a name.
+func (e Entry) label() string {
+	if e.Value == "" {
+		return e.Key
+	}
+	return e.Key + "_" + e.Value
+}
+
+// HasWildcard reports whether the node's key or value holds a *.
+func (n *Node) HasWildcard() bool { return strings.Contains(n.Key, "*") || strings.Contains(n.Value, "*") }
+
+// A Rule is a node with a limit, in its place in a Set.
+type Rule struct {
+	*Node
+	// Path is the domain and the nodes that lead here, such as shop.plan_gold.account.
+	Path string
+
+	domain *domain
+	steps  []*step // from the root; none for an override
+	index  int     // among the set's rules
+	// valued says that its series depend on the request.
+	valued bool
+}
+
+// NameOf is what people call one of the rule's limits: its name, or else the path.
+func (r *Rule) NameOf(limit *Limit) string { return cmp.Or(limit.Name, r.Path) }
+
+// A Set is some domains, indexed for matching. It is never modified.
+type Set struct {
+	domains map[string]*domain
+	rules   []*Rule
+}
+
+type domain struct {
+	Domain
+	root  level
+	index int // among the set's domains
+}
+
+// NewSet indexes domains whose names differ.
+func NewSet(domains ...Domain) *Set {
+	s := &Set{domains: make(map[string]*domain, len(domains))}
+	for i, written := range domains {
+		d := &domain{Domain: written, index: i}
+		d.root = s.indexLevel(d, d.Name, nil, d.Nodes)
+		s.domains[d.Name] = d
+	}
+	return s
+}
+
+func (s *Set) indexLevel(d *domain, path string, above []*step, nodes []*Node) level {
+	steps := make([]*step, len(nodes))
+	for i, n := range nodes {
+		steps[i] = newStep(n, i)
+		path, trail := path+"."+n.label(), append(slices.Clip(above), steps[i])
+		if n.Unlimited || len(n.Limits) > 0 {
+			valued := n.DetailedMetric || slices.ContainsFunc(trail, func(s *step) bool { return s.ValueToMetric })
+			steps[i].rule = &Rule{Node: n, Path: path, domain: d, steps: trail, index: len(s.rules), valued: valued}
+			s.rules = append(s.rules, steps[i].rule)
+		}
+		steps[i].below = s.indexLevel(d, path, trail, n.Children)
+	}
+	return newLevel(steps)
+}
+
+// Domains lists the domains' names in order.
+func (s *Set) Domains() []string { return slices.Sorted(maps.Keys(s.domains)) }
+
+// Rules lists every rule, in the order written. Do not modify it.
+func (s *Set) Rules() []*Rule { return s.rules }

@@ -1,0 +1,99 @@
+package ratelimitsvc
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/gate/gate/core/keys"
+	"github.com/gate/gate/core/rules"
+	"github.com/gate/gate/internal/telemetry"
+)
+
+const (
+	// requestIDKey is gRPC metadata that Envoy sends if its initial_metadata says so.
+	requestIDKey = "x-request-id"
+	// maxFact is the most of a caller's text that an explanation keeps.
+	maxFact = 256
+)
+
+// An explanation is a refusal's dynamic metadata. Empty values are left out.
+type explanation [5]rules.Entry
+
+func explain(r telemetry.Refusal) explanation {
+	return explanation{
+		{Key: "request_id", Value: r.RequestID},
+		{Key: "tenant", Value: string(r.Tenant)},
+		{Key: "rule", Value: r.Rule},
+		{Key: "bucket", Value: r.Bucket},
+		{Key: "reason", Value: r.Reason},
+	}
+}
+
+func refusalOf(ctx context.Context, request *rules.Request, v *rules.Verdict) telemetry.Refusal {
+	refusal := telemetry.Refusal{Tenant: keys.Tenant(fact(request.Tenant())), Rule: request.Domain, Reason: string(v.Reason)}
+	if ids := metadata.ValueFromIncomingContext(ctx, requestIDKey); len(ids) > 0 {
+		refusal.RequestID = fact(ids[0])
+	}
+	if v.Cause != nil {
+		refusal.Rule, refusal.Bucket = v.Cause.Name(), string(v.Cause.Key)
+	}
+	return refusal
+}
+
+func fact(text string) string { return mend(text[:min(len(text), maxFact)]) }
+
+func mend(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
+
+// echo encodes the Struct that envoyproxy/ratelimit returns about a request.
+func echo(request *rules.Request, v *rules.Verdict) []byte {
+	descriptors := make([]any, len(request.Descriptors))
+	for i := range request.Descriptors {
+		descriptors[i] = echoDescriptor(&request.Descriptors[i])
+	}
+	fields := rules.Metadata{"domain": mend(request.Domain), "descriptors": descriptors}
+	if request.Hits != 0 {
+		fields["hitsAddend"] = request.Hits
+	}
+	if passed := v.Metadata(); len(passed) > 0 {
+		fields["metadata"] = passed
+	}
+	// Neither can fail: every value is one of JSON's, and all text is UTF-8.
+	message, _ := structpb.NewStruct(fields)
+	wire, _ := proto.Marshal(message)
+	return wire
+}
+
+func echoDescriptor(d *rules.Descriptor) rules.Metadata {
+	entries := make([]any, len(d.Entries))
+	for i, entry := range d.Entries {
+		entries[i] = mend(entry.String())
+	}
+	fields := rules.Metadata{"entries": entries}
+	if d.HasOverride {
+		fields["limit"] = overrideText(d.Override)
+	}
+	if d.HasHits {
+		fields["hitsAddend"] = d.Hits
+	}
+	return fields
+}
+
+// overrideText is protobuf's text format, which the library varies on purpose.
+func overrideText(o rules.Override) string {
+	var words []string
+	if o.Count != 0 {
+		words = append(words, fmt.Sprintf("requests_per_unit:%d", o.Count))
+	}
+	if o.Unit.Valid() {
+		words = append(words, "unit:"+strings.ToUpper(o.Unit.String()))
+	}
+	if o.Multiplier != 0 {
+		words = append(words, fmt.Sprintf("unit_multiplier:{value:%d}", o.Multiplier))
+	}
+	return strings.Join(words, " ")
+}

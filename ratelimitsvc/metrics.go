@@ -1,0 +1,73 @@
+package ratelimitsvc
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/gate/gate/core/rules"
+)
+
+// The series named ratelimit_service are envoyproxy/ratelimit's, so that its
+// dashboards carry over.
+
+func describe(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc(name, help, labels, nil)
+}
+
+func perRule(name, help string) *prometheus.Desc {
+	return describe("ratelimit_service_rate_limit_"+name, help, "domain", "key1", "key2")
+}
+
+var (
+	totalHits    = perRule("total_hits", "All cost that matched a rule.")
+	withinLimit  = perRule("within_limit", "The cost of descriptors that were not over their limit.")
+	nearLimit    = perRule("near_limit", "The cost between NEAR_LIMIT_RATIO of a limit and the limit.")
+	overLimit    = perRule("over_limit", "The cost above a limit, in shadow mode or not.")
+	shadowMode   = perRule("shadow_mode", "The cost above the limit of a rule in shadow mode.")
+	negativeHits = perRule("total_negative_hits", "The cost that callers asked to have refunded.")
+
+	totalRequests = describe("ratelimit_service_total_requests", "Calls over gRPC.", "grpc_method")
+	callErrors    = describe("ratelimit_service_should_rate_limit_error", "Calls answered with an error.", "err_type")
+	globalShadow  = describe("ratelimit_service_global_shadow_mode", "Requests that passed only because of SHADOW_MODE.")
+
+	unmatched     = describe("gate_rls_unmatched_total", "Descriptors that found no rule in their domain.", "domain")
+	unknownDomain = describe("gate_rls_unknown_domain_total", "Descriptors in a domain that has no rule file.")
+	badOverrides  = describe("gate_rls_bad_overrides_total", "Limit overrides without a unit, in whose place the rules applied.")
+)
+
+// Describe implements prometheus.Collector.
+func (*Service) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{
+		totalHits, withinLimit, nearLimit, overLimit, shadowMode, negativeHits,
+		totalRequests, callErrors, globalShadow, unmatched, unknownDomain, badOverrides,
+	} {
+		out <- desc
+	}
+}
+
+// Collect implements prometheus.Collector.
+func (s *Service) Collect(out chan<- prometheus.Metric) {
+	count := func(desc *prometheus.Desc, n uint64, labels ...string) {
+		out <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(n), labels...)
+	}
+	decider := s.config.Rules
+	count(totalRequests, s.grpcCalls.Load(), methodName)
+	count(callErrors, s.invalid.Load(), "service_error")
+	count(callErrors, s.unavailable.Load(), "redis_error") // the name that alerts already watch
+	count(globalShadow, decider.Stats.Shadowed.Load())
+	count(unknownDomain, decider.Stats.UnknownDomain.Load())
+	count(badOverrides, decider.Stats.BadOverrides.Load())
+	for domain, n := range decider.Unmatched() {
+		count(unmatched, n, domain)
+	}
+	for _, series := range decider.Series() {
+		sum := func(desc *prometheus.Desc, cost *rules.Sum) {
+			out <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, cost.Value(), series.Domain, series.Key1, series.Key2)
+		}
+		sum(totalHits, &series.Total)
+		sum(withinLimit, &series.Within)
+		sum(nearLimit, &series.Near)
+		sum(overLimit, &series.Over)
+		sum(shadowMode, &series.Shadow)
+		sum(negativeHits, &series.Refunded)
+	}
+}
