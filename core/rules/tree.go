@@ -69,6 +69,11 @@ type Rule struct {
 // NameOf is what people call one of the rule's limits: its name, or else the path.
 func (r *Rule) NameOf(limit *Limit) string { return cmp.Or(limit.Name, r.Path) }
 
+// Shared reports whether the rule, or a node above it, counts several values as one.
+func (r *Rule) Shared() bool {
+	return slices.ContainsFunc(r.steps, func(s *step) bool { return s.ShareThreshold })
+}
+
 // A Set is some domains, indexed for matching. It is never modified.
 type Set struct {
 	domains map[string]*domain

@@ -26,7 +26,7 @@ func (a *app) openRLS(context.Context) error {
 	})
 	service := ratelimitsvc.New(ratelimitsvc.Config{
 		Rules:   a.rules,
-		Reports: func(context.Context, *rules.Request) {},
+		Reports: a.reports,
 		Headers: ratelimitsvc.Headers{
 			ToClient: s.ResponseHeaders, ToBackend: s.RequestHeaders,
 			Limit: string(s.LimitHeader), Remaining: string(s.RemainingHeader), Reset: string(s.ResetHeader),

@@ -5,7 +5,6 @@ package rulefile
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -111,7 +110,7 @@ func (p parser) nodes(list *yaml.Node, pathLength int) []*rules.Node {
 }
 
 func duplicate(n *rules.Node) string {
-	return fmt.Sprintf("duplicate descriptor composite key: %q is also", strings.TrimSuffix(n.String(), "="))
+	return fmt.Sprintf("duplicate descriptor composite key: %q is also", written(n))
 }
 
 // node returns nil for one that has no usable key.
