@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -56,7 +57,7 @@ func scripted(name, first string) (source *Source, set func(string)) {
 	}}, func(next string) { text.Store(&next) }
 }
 
-func testConfig(lines *bytes.Buffer) Config {
+func testConfig(lines io.Writer) Config {
 	log := slog.New(slog.NewTextHandler(lines, nil))
 	return Config{
 		Ring: keys.NewRing(nil, time.Now), Profiles: limits.ShippedProfiles, Events: events.NewBus(time.Now),
@@ -84,15 +85,31 @@ func TestAnyFaultStopsTheFirstLoad(t *testing.T) {
 	} {
 		one, _ := scripted("one", row.one)
 		two, _ := scripted("two", row.two)
-		_, err := Load(t.Context(), testConfig(new(bytes.Buffer)), one, two)
+		_, err := Load(t.Context(), testConfig(io.Discard), one, two)
 		assert.ErrorContains(t, err, row.want)
 	}
 }
 
+// A lineQueue is a log that one goroutine writes while another reads it.
+type lineQueue chan string
+
+func (q lineQueue) Write(line []byte) (int, error) {
+	q <- string(line)
+	return len(line), nil
+}
+
+func (q lineQueue) take() string {
+	var lines strings.Builder
+	for len(q) > 0 {
+		lines.WriteString(<-q)
+	}
+	return lines.String()
+}
+
 func TestRefreshRules(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var lines bytes.Buffer
-		config := testConfig(&lines)
+		lines := make(lineQueue, 100)
+		config := testConfig(lines)
 		audit := config.Events.Subscribe(100)
 		one, setOne := scripted("one", listOf("a", "b"))
 		two, setTwo := scripted("two", "[]")
@@ -115,13 +132,13 @@ func TestRefreshRules(t *testing.T) {
 		} {
 			setOne(step.one)
 			setTwo(step.two)
-			lines.Reset()
 			time.Sleep(time.Minute)
 			synctest.Wait()
 			assert.Equal(t, step.live, tenants(config.Ring), "step %d", i)
 			assert.Equal(t, step.age, loader.Age(), "step %d", i)
-			assert.Contains(t, lines.String(), step.logged)
-			assert.NotContains(t, lines.String(), "secret-")
+			logged := lines.take()
+			assert.Contains(t, logged, step.logged)
+			assert.NotContains(t, logged, "secret-")
 			var changes strings.Builder
 			for len(audit.Events()) > 0 {
 				change, _ := (<-audit.Events()).Event.(events.KeyChange)
@@ -166,7 +183,7 @@ func loadFile(t *testing.T, text string) *keys.Ring {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "keys.json")
 	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
-	config := testConfig(new(bytes.Buffer))
+	config := testConfig(io.Discard)
 	config.Profiles = func() limits.Profiles { return limits.Profiles{"gold": {}} }
 	_, err := Load(t.Context(), config, File(path))
 	require.NoError(t, err)
