@@ -1,9 +1,6 @@
 package extauthz
 
 import (
-	"cmp"
-	"encoding/json"
-	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,6 +17,7 @@ const (
 	ownPrefix        = "x-gate-"
 	headerClientID   = "x-gate-client-id"
 	headerClientName = "x-gate-client-name"
+	headerTicket     = "x-gate-ticket"
 	headerTier       = "x-gate-tier"
 )
 
@@ -39,6 +37,10 @@ func (x *exchange) answer(call telemetry.Call) telemetry.Outcome {
 		x.allow(call)
 		return telemetry.Allowed
 	}
+	if d.Outcome == gateway.Replayed {
+		x.replay(call)
+		return telemetry.Replayed
+	}
 	x.deny(call)
 	if d.Outcome == gateway.RateLimited && d.Failure != nil {
 		return telemetry.Unavailable
@@ -57,9 +59,31 @@ func (x *exchange) allow(call telemetry.Call) {
 		// Envoy may have been told to show Gate only some headers.
 		r.remove = append(r.remove, headerClientID, headerClientName, headerTier)
 	}
+	if d.Ticket != "" {
+		add(&r.metadata, "ticket", d.Ticket)
+		if d.Route.ForwardTicket {
+			add(&r.toBackend, headerTicket, d.Ticket)
+		}
+	}
 	r.remove = append(r.remove, d.KeyHeaders...)
 	x.removeForged()
+	x.passedLimits(call)
+}
 
+// replay is a denial, since only that lets Gate answer in the backend's place.
+func (x *exchange) replay(call telemetry.Call) {
+	stored, r := x.decision.Replay, &x.response
+	r.status, r.body = int(stored.StatusCode), stored.Body
+	for _, header := range stored.Headers {
+		add(&r.toClient, header.Name, header.Value)
+	}
+	add(&r.toClient, "idempotent-replayed", "true")
+	x.passedLimits(call)
+}
+
+// passedLimits tells the client what is left, and the log what shadow mode let pass.
+func (x *exchange) passedLimits(call telemetry.Call) {
+	d, r := &x.decision, &x.response
 	if d.Verdict.Allowed {
 		answer.RateLimitHeaders(d.Verdict, func(name, value string) { add(&r.toClient, name, value) })
 	} else if d.Verdict.Degraded != nil {
@@ -101,11 +125,15 @@ func (x *exchange) deny(call telemetry.Call) {
 	}
 	problem := x.problem(d.Ruling)
 	r.status = problem.Status
-	if d.Outcome == gateway.RateLimited {
+	switch d.Outcome {
+	case gateway.RateLimited:
 		answer.RateLimitHeaders(d.Verdict, func(name, value string) { add(&r.toClient, name, value) })
 		_, body := answer.RateLimitBody(d.Verdict)
 		r.body = asJSON(body)
-	} else {
+	case gateway.QuotaExceeded:
+		_, body := answer.QuotaBody(*d.Quota)
+		r.body = asJSON(body)
+	default:
 		r.body = asJSON(problem)
 	}
 	x.explain(call, id, d.Bucket, string(problem.Code))
@@ -126,64 +154,4 @@ func (x *exchange) explain(call telemetry.Call, id, bucket, reason string) {
 			x.response.metadata = append(x.response.metadata, field)
 		}
 	}
-}
-
-// problems holds the answer for each refusal. A ruling's detail stands in for the message.
-var problems = map[gateway.Outcome]answer.Problem{
-	gateway.Misconfigured: {Status: http.StatusInternalServerError, Code: "gateway_misconfigured"},
-	gateway.BadRequest:    {Status: http.StatusBadRequest, Code: answer.InvalidRequest},
-	gateway.PathTooLong:   {Status: http.StatusRequestURITooLong, Code: answer.InvalidRequest},
-	gateway.BodyTooLarge:  {Status: http.StatusRequestEntityTooLarge, Code: "request_too_large"},
-	gateway.NeverFits:     {Status: http.StatusBadRequest, Code: answer.ValidationError},
-	gateway.MissingKey:    answer.MissingKey,
-	gateway.InvalidKey:    answer.InvalidKey,
-	gateway.RepeatedKey:   {Status: http.StatusUnauthorized, Code: answer.Unauthorized, Message: "The API key's header must have one value"},
-	gateway.RateLimited:   {Status: http.StatusTooManyRequests, Code: answer.RateLimitExceeded},
-	gateway.QuotaExceeded: {Status: http.StatusTooManyRequests, Code: answer.QuotaExceeded},
-
-	gateway.KeyRequired: {
-		Status: http.StatusBadRequest, Code: "idempotency_key_required", Message: "This route needs an Idempotency-Key header",
-	},
-	gateway.InFlight: {
-		Status: http.StatusConflict, Code: "idempotency_in_progress", Message: "A request with this Idempotency-Key is still in flight",
-	},
-	gateway.OutcomeUnknown: {
-		Status: http.StatusConflict, Code: "idempotency_outcome_unknown",
-		Message: "The outcome is unknown: a request with this Idempotency-Key may have run, but its answer was not seen",
-	},
-	gateway.NotReplayable: {
-		Status: http.StatusConflict, Code: "idempotency_not_replayable",
-	},
-	gateway.KeyReused: {
-		Status: http.StatusUnprocessableEntity, Code: answer.IdempotencyConflict,
-		Message: "This Idempotency-Key was used with another method, host, path, query or body",
-	},
-
-	gateway.Contended: {
-		Status: http.StatusServiceUnavailable, Code: answer.Contended, Message: "The quota is contended; the request was not passed on, retry shortly",
-	},
-	gateway.StoreUnavailable: {
-		Status: http.StatusServiceUnavailable, Code: answer.StorageUnavailable, Message: "The store did not answer; the request was not passed on, retry it",
-	},
-	gateway.StoreCorrupt: {
-		Status: http.StatusServiceUnavailable, Code: answer.StorageCorruption,
-		Message: "The record of this Idempotency-Key cannot be read, so whether its request ran is unknown",
-	},
-}
-
-func (x *exchange) problem(ruling gateway.Ruling) answer.Problem {
-	problem := problems[ruling.Outcome]
-	switch {
-	case ruling.Outcome == gateway.Forbidden:
-		return answer.Lacks(ruling.Detail)
-	case ruling.Outcome == gateway.RateLimited && x.decision.Verdict.Degraded != nil:
-		problem.Code = answer.Degraded
-	}
-	problem.Message = cmp.Or(ruling.Detail, problem.Message)
-	return problem
-}
-
-func asJSON[T answer.Problem | answer.RateLimit](body T) string {
-	text, _ := json.Marshal(body) // none of these types can fail
-	return string(text)
 }

@@ -35,6 +35,7 @@ func (s *Server) routes() []route {
 		{post, "/v1/idempotency/{key}/fail", keys.IdempotencyComplete, s.failIdempotency},
 		{post, "/v1/quota/check", keys.QuotaCheck, s.ifQuotas(s.checkQuota)},
 		{post, "/v1/quota/reconcile", keys.QuotaReconcile, s.ifQuotas(s.reconcileQuota)},
+		{post, "/v1/gateway/settle", keys.Mesh, s.settleTicket},
 
 		{get, "/health", public, health},
 		{get, "/healthcheck", public, s.healthcheck},

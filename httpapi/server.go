@@ -15,6 +15,7 @@ import (
 
 	"github.com/gate/gate/core/buckets"
 	"github.com/gate/gate/core/events"
+	"github.com/gate/gate/core/gateway"
 	"github.com/gate/gate/core/idempotency"
 	"github.com/gate/gate/core/keys"
 	"github.com/gate/gate/core/quotas"
@@ -38,6 +39,7 @@ type Config struct {
 	TrustForwardedFor bool
 
 	Buckets *buckets.Service
+	Gateway *gateway.Service
 	Claims  *idempotency.Service
 	Quotas  *quotas.Service // nil when switched off
 	Demo    *buckets.Demo   // nil when the dashboard is switched off

@@ -2,8 +2,10 @@ package gateway
 
 import (
 	"github.com/gate/gate/core/buckets"
+	"github.com/gate/gate/core/idempotency"
 	"github.com/gate/gate/core/keys"
 	"github.com/gate/gate/core/policy"
+	"github.com/gate/gate/core/quotas"
 )
 
 // An Outcome is what becomes of a request. Its zero value is no pass.
@@ -32,9 +34,8 @@ const (
 	KeyReused      // its Idempotency-Key belongs to another request
 	QuotaExceeded
 
-	Contended
-	StoreUnavailable
-	StoreCorrupt
+	ClaimFailed   // see Decision.Failure
+	ReserveFailed // likewise
 )
 
 // A Ruling is an outcome and its grounds.
@@ -42,7 +43,7 @@ type Ruling struct {
 	Outcome Outcome
 	// Detail is for the client. With Forbidden it names what the key lacks.
 	Detail string
-	// Bucket names the bucket or quota that refused.
+	// Bucket names the bucket, quota or claim that refused.
 	Bucket string
 	// RetrySeconds, if above 0, is how long the client should wait.
 	RetrySeconds int64
@@ -56,6 +57,12 @@ type Decision struct {
 	// Verdict is that of the bucket that refused or has least left. Its Key is
 	// empty if no bucket was asked.
 	Verdict buckets.Verdict
+	// Quota is the refusal behind QuotaExceeded.
+	Quota *quotas.Decision
+	// Replay is the answer behind Replayed.
+	Replay *idempotency.Response
+	// Ticket is set if an allowed request holds a claim or a reservation.
+	Ticket string
 	// Shadowed holds the refusals that shadow mode let pass.
 	Shadowed []Ruling
 	// Failure is why a store could not answer, if one could not.

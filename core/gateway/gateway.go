@@ -7,11 +7,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/gate/gate/core/buckets"
 	"github.com/gate/gate/core/events"
+	"github.com/gate/gate/core/idempotency"
 	"github.com/gate/gate/core/keys"
 	"github.com/gate/gate/core/policy"
+	"github.com/gate/gate/core/quotas"
 )
 
 // Config is what a Service decides with.
@@ -20,12 +23,22 @@ type Config struct {
 	Policy  func() *policy.Policy
 	Ring    *keys.Ring
 	Buckets *buckets.Service
+	Claims  *idempotency.Service
+	Quotas  *quotas.Service // nil when quotas are disabled
 	Events  *events.Bus
+}
+
+// Stats counts what went amiss in settling.
+type Stats struct {
+	UsageMissing  atomic.Uint64 // calls that kept their estimate, in whole or in part, for want of usage
+	ReportsFailed atomic.Uint64 // reports at a stream's end that were bad or could not be recorded
 }
 
 // A Service decides for the gateway. It holds no state, so any replica can
 // settle what another began.
 type Service struct {
+	Stats Stats
+
 	config Config
 }
 
@@ -38,14 +51,29 @@ type call struct {
 	service *Service
 	policy  *policy.Policy
 	request *Request
+
+	ticket  Ticket
+	spender *quotas.Request
 }
 
 // Decide fills in d for a request.
+//
+// Bad input is refused before anything is charged. Whatever gets past the
+// buckets has spent its cost, replays and later refusals too, since those take
+// store calls that a limit must bound. Only an allowed request keeps a claim or
+// a reservation.
 func (s *Service) Decide(ctx context.Context, request *Request, d *Decision) {
 	*d = Decision{Shadowed: d.Shadowed[:0], KeyHeaders: d.KeyHeaders[:0]}
 	c := call{Decision: d, service: s, policy: s.config.Policy(), request: request}
-	if c.route() && c.admit() && c.charge(ctx) {
-		d.Outcome = Allowed
+	if ok := c.route() && c.admit() && c.readIdempotencyKey() && c.readSpender() && c.charge(ctx) && c.claim(ctx); !ok {
+		return
+	}
+	if !c.reserve(ctx) {
+		c.unclaim(ctx)
+		return
+	}
+	if d.Outcome = Allowed; !c.ticket.empty() {
+		d.Ticket = c.ticket.Encode()
 	}
 }
 

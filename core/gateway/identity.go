@@ -64,7 +64,9 @@ func (c *call) presented() (secret string, once bool) {
 // dropKeys keeps a key that a client sends everywhere from a public backend.
 // Other credentials are that backend's business.
 func (c *call) dropKeys() {
-	isKey := func(secret string) bool { return secret != "" && c.service.config.Ring.Set()[keys.DigestOf(secret)] != nil }
+	isKey := func(secret string) bool {
+		return secret != "" && c.service.config.Ring.Set()[keys.DigestOf(secret)] != nil
+	}
 	if isKey(keys.Presented(c.request.Header(headerAuthorization), "")) {
 		c.KeyHeaders = append(c.KeyHeaders, headerAuthorization)
 	}

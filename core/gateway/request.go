@@ -77,8 +77,10 @@ func repeated(value string) bool {
 	return false
 }
 
+const headerMethodOverride = "x-http-method-override"
+
 func (r *Request) target() policy.Target {
-	return policy.Target{Host: r.Host, Method: r.Method, Path: r.Path, MethodOverride: r.Header("x-http-method-override")}
+	return policy.Target{Host: r.Host, Method: r.Method, Path: r.Path, MethodOverride: r.Header(headerMethodOverride)}
 }
 
 // address returns the client's address: the peer's, or the one that the

@@ -10,11 +10,13 @@ import (
 	"strings"
 
 	"github.com/gate/gate/core/limits"
+	"github.com/gate/gate/core/quotas"
 )
 
 // A Spec is a policy as it was written, already checked.
 type Spec struct {
 	Profiles limits.Profiles
+	Quotas   quotas.Overrides
 	Routes   []*Route // the first that matches wins
 	// TrustedProxyHops is how many entries at the end of X-Forwarded-For were
 	// written by the operator's own proxies.

@@ -6,6 +6,7 @@ import (
 	"github.com/gate/gate/core/gateway"
 	"github.com/gate/gate/core/rules"
 	"github.com/gate/gate/extauthz"
+	"github.com/gate/gate/internal/telemetry"
 )
 
 type gatewayParts struct {
@@ -14,7 +15,24 @@ type gatewayParts struct {
 }
 
 func (a *app) openGateway(context.Context) error {
-	a.gateway = gateway.New(gateway.Config{Policy: a.policy.Load, Ring: a.ring, Buckets: a.buckets, Events: a.events})
+	a.gateway = gateway.New(gateway.Config{
+		Policy: a.policy.Load, Ring: a.ring, Buckets: a.buckets, Claims: a.claims, Quotas: a.quotas, Events: a.events,
+	})
 	extauthz.Register(a.grpc, a.gateway, a.telemetry.Gateway)
+
+	failures := telemetry.NewCappedLog(a.log, 1, 5)
+	a.reports = func(ctx context.Context, request *rules.Request) {
+		if err := a.gateway.StreamDone(ctx, request); err != nil {
+			if log, ok := failures.Take(); ok {
+				log.Error("a report from the end of a stream was not recorded", "error", err)
+			}
+		}
+	}
+	a.metrics.MustRegister(
+		telemetry.Counter("gate_usage_missing_total", "LLM calls that kept their estimate, in whole or in part, for want of usage.",
+			nil, &a.gateway.Stats.UsageMissing),
+		telemetry.Counter("gate_stream_reports_failed_total", "Reports from the end of a stream that were bad or could not be recorded.",
+			nil, &a.gateway.Stats.ReportsFailed),
+	)
 	return nil
 }

@@ -22,7 +22,7 @@ func (a *app) openLedgers(context.Context) error {
 
 	if q := a.settings.Quotas; q.Enabled {
 		a.quotas = quotas.NewService(a.quotaStore, quotas.Config{
-			Defaults: q.Limits(), Overrides: func() quotas.Overrides { return nil }, ReservationTTL: q.ReservationTTL.Duration(),
+			Defaults: q.Limits(), Overrides: a.quotaOverrides, ReservationTTL: q.ReservationTTL.Duration(),
 			Events: a.events, Now: time.Now,
 		})
 		a.onStop(a.quotas.Close)

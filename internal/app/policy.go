@@ -7,6 +7,7 @@ import (
 
 	"github.com/gate/gate/core/limits"
 	"github.com/gate/gate/core/policy"
+	"github.com/gate/gate/core/quotas"
 	"github.com/gate/gate/internal/configfile"
 	"github.com/gate/gate/internal/policyfile"
 	"github.com/gate/gate/internal/telemetry"
@@ -18,6 +19,8 @@ type policyParts struct {
 }
 
 func (p *policyParts) profiles() limits.Profiles { return p.policy.Load().Profiles }
+
+func (p *policyParts) quotaOverrides() quotas.Overrides { return p.policy.Load().Quotas }
 
 func (a *app) openPolicy(context.Context) error {
 	a.policy.Store(policy.New(policy.Spec{}))

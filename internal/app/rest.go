@@ -22,6 +22,7 @@ func (a *app) openREST(ctx context.Context) error {
 		TrustForwardedFor: s.TrustForwardedFor,
 
 		Buckets: a.buckets,
+		Gateway: a.gateway,
 		Claims:  a.claims,
 		Quotas:  a.quotas,
 

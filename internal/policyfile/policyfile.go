@@ -62,6 +62,7 @@ func Compile(doc *yamldoc.Doc, options Options) *policy.Policy {
 	nodes := doc.List(top.get("routes"), "routes")
 	spec := policy.Spec{
 		Profiles:         r.profiles,
+		Quotas:           r.quotas(top.get("quotas")),
 		Routes:           r.routes(nodes),
 		TrustedProxyHops: int(top.number("trustedProxyHops", 0, maxHops, 0)),
 	}

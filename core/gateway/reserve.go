@@ -1,0 +1,62 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/gate/gate/core/quotas"
+	"github.com/gate/gate/core/store"
+)
+
+// readSpender finds whose quotas the request spends. Callers who leave a header
+// out share one counter, named for their tenant, so that they skip no level.
+func (c *call) readSpender() bool {
+	rule := c.Route.TokenQuota
+	if rule == nil {
+		return true
+	}
+	if c.service.config.Quotas == nil {
+		return c.refuse(Misconfigured, "the route has a token quota, and quotas are disabled")
+	}
+	user, ok := c.name(rule.UserHeader)
+	if !ok {
+		return false
+	}
+	tenant := string(c.Client.Tenant)
+	org := cmp.Or(c.Client.Org, tenant)
+	c.spender = &quotas.Request{
+		Space: store.GatewaySpace, Tenant: c.Client.Tenant, User: cmp.Or(strings.Clone(user), tenant), Org: org, SharedOrg: org != tenant,
+	}
+	if rule.AgentHeader != "" {
+		var agent string
+		agent, ok = c.name(rule.AgentHeader)
+		c.spender.Agent = cmp.Or(strings.Clone(agent), tenant)
+	}
+	return ok
+}
+
+// reserve charges the request's estimate before it is let through.
+func (c *call) reserve(ctx context.Context) bool {
+	request := c.spender
+	if request == nil {
+		return true
+	}
+	request.Estimate = estimate(c.request, c.Route.TokenQuota.FallbackEstimate)
+	decision, err := c.service.config.Quotas.Check(ctx, *request)
+	if invalid, ok := errors.AsType[quotas.InvalidError](err); ok {
+		return c.limit(Ruling{Outcome: NeverFits, Detail: invalid.Error(), Bucket: "quota"})
+	}
+	if err != nil {
+		c.Ruling, c.Failure = Ruling{Outcome: ReserveFailed, Bucket: "quota", RetrySeconds: 1}, err
+		return false
+	}
+	if !decision.Allowed {
+		c.Quota = &decision
+		name := [...]string{quotas.User: request.User, quotas.Agent: request.Agent, quotas.Org: request.Org}[decision.Exceeded]
+		return c.limit(Ruling{Outcome: QuotaExceeded, Bucket: "quota/" + decision.Exceeded.String() + "=" + name, RetrySeconds: decision.RetrySeconds()})
+	}
+	c.ticket.Tenant, c.ticket.Reservation = request.Tenant, decision.ReservationID
+	return true
+}

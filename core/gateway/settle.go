@@ -1,0 +1,141 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gate/gate/core/enum"
+	"github.com/gate/gate/core/idempotency"
+	"github.com/gate/gate/core/policy"
+	"github.com/gate/gate/core/quotas"
+)
+
+// A Fate is what became of a request that was let through.
+type Fate uint8
+
+// The fates.
+const (
+	Unknown  Fate = iota // it may have run
+	Answered             // the backend answered it
+	NotRun               // it never reached the backend, or had no effect there
+)
+
+var fateNames = []string{"unknown", "answered", "not_run"}
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (f *Fate) UnmarshalText(text []byte) error { return enum.Parse(f, text, fateNames) }
+
+// neverConnected holds the starts of Envoy's response code details for a try
+// that sent the backend nothing.
+var neverConnected = []string{
+	"no_healthy_upstream",
+	"upstream_reset_before_response_started{connection_failure",
+	"upstream_reset_before_response_started{local_connection_failure",
+	"upstream_reset_before_response_started{remote_connection_failure",
+	"upstream_reset_before_response_started{connection_timeout",
+	"upstream_reset_before_response_started{overflow",
+}
+
+// FateOf reads Envoy's response code details, and how often it tried the
+// backend, if that is known. With retries, the details speak only of the last try.
+func FateOf(details string, attempts *int64) Fate {
+	switch {
+	case details == "via_upstream":
+		return Answered
+	case attempts == nil:
+		return Unknown
+	case *attempts == 0,
+		*attempts == 1 && slices.ContainsFunc(neverConnected, func(start string) bool { return strings.HasPrefix(details, start) }):
+		return NotRun
+	}
+	return Unknown
+}
+
+// A Report says how a ticket's request ended.
+type Report struct {
+	Fate Fate
+	// Response is the backend's, if it answered. Unless Whole, only its status counts.
+	Response idempotency.Response
+	Whole    bool
+	// Input and Output are the tokens used, where known.
+	Input, Output *int64
+}
+
+// A Settlement is what a report did.
+type Settlement struct {
+	// Claim is the state that the report put the claim in, if ClaimResult is Applied.
+	Claim idempotency.State
+	// Each of these is zero if the report had nothing to say on it.
+	ClaimResult idempotency.Result
+	Reservation quotas.Settlement
+}
+
+// An InvalidError refuses a report before anything is changed.
+type InvalidError string
+
+func (e InvalidError) Error() string { return string(e) }
+
+// Settle takes a report from the proxy's script or from the backend. One without
+// usage leaves the reservation to the report at the stream's end. It is safe to
+// repeat. An error is an InvalidError, or else the store's.
+func (s *Service) Settle(ctx context.Context, t Ticket, r Report) (Settlement, error) {
+	if t.Claim != "" && r.Fate == Answered && !finalStatus(r.Response.StatusCode) {
+		return Settlement{}, InvalidError("an answer needs a statusCode from 200 to 599")
+	}
+	for _, count := range []*int64{r.Input, r.Output} {
+		if count != nil && (*count < 0 || *count > policy.MaxTokens) {
+			return Settlement{}, InvalidError(fmt.Sprintf("token counts must be from 0 to %d", int64(policy.MaxTokens)))
+		}
+	}
+	var done Settlement
+	var claimErr, quotaErr error
+	if t.Claim != "" {
+		done.Claim, done.ClaimResult, claimErr = s.endClaim(ctx, t, r)
+	}
+	if r.Fate == NotRun || r.Input != nil || r.Output != nil {
+		done.Reservation, quotaErr = s.reconcile(ctx, t, r)
+	}
+	return done, errors.Join(claimErr, quotaErr)
+}
+
+func (s *Service) endClaim(ctx context.Context, t Ticket, r Report) (idempotency.State, idempotency.Result, error) {
+	claims, ref := s.config.Claims, t.claimRef()
+	switch r.Fate {
+	case NotRun:
+		result, err := claims.Fail(ctx, ref, t.Claim)
+		return idempotency.Released, result, err
+	case Unknown:
+		result, err := claims.MarkUnknown(ctx, ref, t.Claim)
+		return idempotency.Unknown, result, err
+	case Answered:
+	}
+	if kept := forReplay(&r.Response); r.Whole && replayable(kept) && kept.Size() <= idempotency.MaxResponseSize {
+		result, err := claims.Complete(ctx, ref, t.Claim, *kept)
+		return idempotency.Completed, result, err
+	}
+	result, err := claims.CompleteUnreplayable(ctx, ref, t.Claim, r.Response.StatusCode)
+	return idempotency.Unreplayable, result, err
+}
+
+func (s *Service) reconcile(ctx context.Context, t Ticket, r Report) (quotas.Settlement, error) {
+	service := s.config.Quotas
+	switch {
+	case t.Reservation == "":
+		return quotas.Settlement{}, nil
+	case service == nil:
+		return quotas.Settlement{Outcome: quotas.NotFound}, nil
+	}
+	// An error that Envoy made up, such as a timeout, is no refusal by the provider.
+	refused := r.Fate == Answered && r.Response.StatusCode >= 400
+	if r.Input == nil && r.Output == nil && (refused || r.Fate == NotRun) {
+		return service.GiveBack(ctx, t.reservationRef())
+	}
+	settlement, err := service.Reconcile(ctx, t.reservationRef(), quotas.Report{Input: r.Input, Output: r.Output, AtLeastEstimate: r.Fate != Answered})
+	if (r.Input == nil || r.Output == nil) && settlement.Outcome == quotas.Reconciled && !settlement.Repeated {
+		s.Stats.UsageMissing.Add(1)
+	}
+	return settlement, err
+}

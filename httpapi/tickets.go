@@ -1,0 +1,110 @@
+package httpapi
+
+import (
+	"errors"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/gate/gate/core/gateway"
+	"github.com/gate/gate/core/idempotency"
+	"github.com/gate/gate/core/quotas"
+	"github.com/gate/gate/internal/answer"
+)
+
+type settleRequest struct {
+	Ticket  string  `json:"ticket"`
+	Outcome *string `json:"outcome"` // answered, if neither it nor EnvoyDetails is given
+
+	StatusCode *int64            `json:"statusCode"`
+	Headers    map[string]string `json:"headers"`
+	Body       *string           `json:"body"` // left out for an answer that is not to be replayed
+
+	InputTokens  *int64 `json:"inputTokens"`
+	OutputTokens *int64 `json:"outputTokens"`
+
+	// For Envoy's script, which has no JSON library and may see any bytes.
+	HeadersBase64 []byte  `json:"headersBase64"` // a "name: value" line for each
+	BodyBase64    *[]byte `json:"bodyBase64"`
+	EnvoyDetails  *string `json:"envoyDetails"`
+	EnvoyAttempts *int64  `json:"envoyAttempts"`
+}
+
+type settleAnswer struct {
+	Claim      *idempotency.State `json:"claim"` // its new state, or null
+	Reconciled bool               `json:"reconciled"`
+}
+
+func (s *Server) settleTicket(c *call) error {
+	var request settleRequest
+	if err := c.decode(&request, largeBody); err != nil {
+		return err
+	}
+	ticket, err := gateway.ParseTicket(request.Ticket)
+	if err != nil {
+		return invalid(err.Error())
+	}
+	report, err := request.report()
+	if err != nil {
+		return err
+	}
+	c.bucket = ticket.Key
+	done, err := s.config.Gateway.Settle(c.ctx, ticket, report)
+	if cause, ok := errors.AsType[gateway.InvalidError](err); ok {
+		return invalid(cause.Error())
+	}
+	if err != nil {
+		c.degraded(err)
+		c.setRetryAfter(1)
+		return refuse(http.StatusServiceUnavailable, answer.StorageUnavailable, "The store did not answer; send the same report again")
+	}
+	return c.settled(done)
+}
+
+// settled answers 200 if any part of a report took effect.
+func (c *call) settled(done gateway.Settlement) error {
+	reply := settleAnswer{Reconciled: done.Reservation.Outcome == quotas.Reconciled}
+	switch {
+	case done.ClaimResult == idempotency.Applied:
+		reply.Claim = &done.Claim
+	case reply.Reconciled:
+	case done.ClaimResult != 0:
+		return refuse(http.StatusConflict, notPending, "The ticket's claim has ended or expired, or its key was claimed again")
+	case done.Reservation.Outcome == quotas.AlreadyReconciled:
+		return refuse(http.StatusConflict, alreadyReconciled, "The ticket's reservation was reconciled with other usage")
+	case done.Reservation.Outcome == quotas.NotFound:
+		return refuse(http.StatusNotFound, reservationNotFound, "The ticket's reservation is unknown or has expired")
+	}
+	return c.reply(http.StatusOK, reply)
+}
+
+func (r *settleRequest) report() (gateway.Report, error) {
+	report := gateway.Report{
+		Fate:     gateway.Answered,
+		Response: idempotency.Response{StatusCode: orZero(r.StatusCode), Body: orZero(r.Body) + string(orZero(r.BodyBase64))},
+		Whole:    r.Body != nil || r.BodyBase64 != nil,
+		Input:    r.InputTokens,
+		Output:   r.OutputTokens,
+	}
+	switch {
+	case r.Body != nil && r.BodyBase64 != nil:
+		return report, invalid("give body or bodyBase64, not both")
+	case r.Outcome != nil:
+		if err := report.Fate.UnmarshalText([]byte(*r.Outcome)); err != nil {
+			return report, invalid("outcome must be answered, not_run or unknown")
+		}
+	case r.EnvoyDetails != nil:
+		report.Fate = gateway.FateOf(*r.EnvoyDetails, r.EnvoyAttempts)
+	}
+	headers := &report.Response.Headers
+	for _, name := range slices.Sorted(maps.Keys(r.Headers)) {
+		*headers = append(*headers, idempotency.Header{Name: name, Value: r.Headers[name]})
+	}
+	for line := range strings.Lines(string(r.HeadersBase64)) {
+		if name, value, ok := strings.Cut(strings.TrimRight(line, "\r\n"), ":"); ok {
+			*headers = append(*headers, idempotency.Header{Name: name, Value: value})
+		}
+	}
+	return report, nil
+}
