@@ -25,6 +25,7 @@ type EnvoyOptions struct {
 	Gates   []*Gate // each becomes an endpoint of Gate's clusters
 	Backend string  // host:port
 	Dir     string  // the working folder, for a config that names files
+	Env     Env     // for a config that reads variables
 
 	// Edit changes the config's text first, if the test needs more than new addresses.
 	Edit func(config string) string
@@ -63,7 +64,7 @@ func StartEnvoy(t T, options EnvoyOptions) *Envoy {
 	must(t, options.Config, err)
 
 	e := &Envoy{Addr: addr, URL: "http://" + addr, AdminURL: "http://" + admin}
-	e.Process = Start(t, Command{Dir: options.Dir, Args: []string{
+	e.Process = Start(t, Command{Dir: options.Dir, Env: options.Env, Args: []string{
 		binary, "-c", WriteFile(t, "envoy.yaml", string(text)),
 		"--concurrency", "1", "--disable-hot-restart", "--log-level", "warn", "--file-flush-interval-msec", "50",
 	}})
