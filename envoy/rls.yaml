@@ -5,11 +5,18 @@
 #   envoy -c envoy/rls.yaml     # with a backend on port 9000
 #   curl -i localhost:10000/limited     # 5 a minute
 #
-# Needs Envoy 1.35 or later. Use 1.39.1 or later, which fixes crashes in these filters.
+# Works on Envoy 1.36 and later. Prefer 1.39.1 or later, for its fixes to these filters.
 
 admin:
   address:
     socket_address: {address: 127.0.0.1, port_value: 9901}
+
+overload_manager:
+  resource_monitors:
+    - name: envoy.resource_monitors.global_downstream_max_connections
+      typed_config:
+        "@type": type.googleapis.com/envoy.extensions.resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig
+        max_active_downstream_connections: 50000
 
 static_resources:
   listeners:
