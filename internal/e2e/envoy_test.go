@@ -1,0 +1,197 @@
+package e2e
+
+import (
+	"encoding/json"
+	"net/http"
+	"strconv"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gate/gate/internal/rig"
+)
+
+// An envoyStack is real Envoy on a shipped config, with a backend behind it.
+type envoyStack struct {
+	*rig.Envoy
+	t       *testing.T
+	backend *rig.Backend
+}
+
+func envoyStart(t *testing.T, config, dir string, gates ...*rig.Gate) envoyStack {
+	backend := rig.StartBackend(t, nil)
+	envoy := rig.StartEnvoy(t, rig.EnvoyOptions{Config: "envoy/" + config, Gates: gates, Backend: backend.Addr, Dir: dir})
+	return envoyStack{Envoy: envoy, t: t, backend: backend}
+}
+
+func (s envoyStack) get(path, key string, headers ...string) rig.Reply {
+	if key != "" {
+		headers = append(headers, "X-Api-Key", key)
+	}
+	return rig.Get(s.t, s.URL+path, headers...)
+}
+
+// exhaust asks until it is refused with 429, and checks that this came after
+// limit requests and no more than could have been regained meanwhile.
+func (s envoyStack) exhaust(path, key string, limit int, regained func(since time.Time) int) rig.Reply {
+	began, reached := time.Now(), len(s.backend.Requests())
+	for admitted := 0; ; admitted++ {
+		reply := s.get(path, key)
+		if reply.Status != http.StatusOK {
+			require.Equal(s.t, http.StatusTooManyRequests, reply.Status, reply.Body)
+			assert.GreaterOrEqual(s.t, admitted, limit)
+			assert.Len(s.t, s.backend.Requests(), reached+admitted)
+			wait, err := strconv.Atoi(reply.Header.Get("Retry-After"))
+			require.NoError(s.t, err)
+			assert.Positive(s.t, wait)
+			return reply
+		}
+		require.Less(s.t, admitted, limit+regained(began))
+	}
+}
+
+func envoyFreeRefill(since time.Time) int { return int(2 * time.Since(since).Seconds()) }
+
+func envoyEachMinute(limit int) func(time.Time) int {
+	return func(since time.Time) int { return limit * int(time.Now().Unix()/60-since.Unix()/60) }
+}
+
+type envoyLogLine struct{ Path, Client, Tenant, Route, Rule, Bucket, Reason string }
+
+func (s envoyStack) logLine(reply rig.Reply) (line envoyLogLine) {
+	id := reply.Header.Get("X-Request-Id")
+	require.NotEmpty(s.t, id)
+	require.NoError(s.t, json.Unmarshal([]byte(s.AwaitAccessLog(s.t, id)), &line))
+	return line
+}
+
+func TestEnvoyWithTwoGatesOnDynamoDB(t *testing.T) {
+	settings := rig.BuiltInKeys().With(rig.SharedAWS(t).Tables(t), rig.Env{"RATELIMIT_RULES": rig.Path(t, "ratelimitsvc/example.yaml")})
+	gates := []*rig.Gate{rig.StartGate(t, settings), rig.StartGate(t, settings)}
+	s := envoyStart(t, "envoy.yaml", "", gates...)
+	forged := []string{"X-Gate-Client-Id", "forged", "x-gate-client-id", "again", "X-Gate-Client-Name", "forged", "X-Gate-Tier", "enterprise"}
+
+	// No key, or a wrong one.
+	for _, key := range []string{"", "wrong-api-key"} {
+		reply := s.get("/", key, forged...)
+		assert.Equal(t, http.StatusUnauthorized, reply.Status)
+		assert.Contains(t, reply.Body, `"error":"unauthorized"`)
+		assert.NotEmpty(t, s.logLine(reply).Reason)
+	}
+	require.Empty(t, s.backend.Requests())
+
+	// A forged identity.
+	reply := s.get("/orders?token=hidden", "test-api-key", forged...)
+	require.Equal(t, http.StatusOK, reply.Status, reply.Body)
+	assert.Equal(t, []string{"1000"}, reply.Header.Values("X-RateLimit-Limit"))
+	seen, line := s.backend.Requests()[0], s.logLine(reply)
+	require.NotEmpty(t, line.Client)
+	assert.Equal(t, envoyLogLine{Path: "/orders", Client: line.Client}, line)
+	assert.Equal(t, "/orders?token=hidden", seen.Path)
+	assert.Equal(t, []string{line.Client}, seen.Header.Values("X-Gate-Client-Id"))
+	assert.NotContains(t, []string{"forged", "again"}, line.Client)
+	assert.Equal(t, []string{"Test Client"}, seen.Header.Values("X-Gate-Client-Name"))
+	assert.Equal(t, []string{"premium"}, seen.Header.Values("X-Gate-Tier"))
+	assert.Empty(t, seen.Header.Values("X-Api-Key"))
+
+	// The free tier's 20.
+	reply = s.exhaust("/", "free-api-key", 20, envoyFreeRefill)
+	assert.Contains(t, reply.Body, `"error":"rate_limit_exceeded"`)
+	line = s.logLine(reply)
+	assert.Equal(t, "rate_limit_exceeded", line.Reason)
+	for _, field := range []string{line.Tenant, line.Route, line.Bucket} {
+		assert.NotEmpty(t, field, "%+v", line)
+	}
+
+	// A rule, under another spelling of its path.
+	line = s.logLine(s.exhaust("/a/..//limited/x", "test-api-key", 5, envoyEachMinute(5)))
+	assert.Contains(t, line.Rule, "limited")
+	assert.NotEmpty(t, line.Bucket)
+	assert.NotEmpty(t, line.Reason)
+	assert.Equal(t, http.StatusOK, s.get("/limitedness", "test-api-key").Status)
+
+	for _, gate := range gates {
+		assert.Positive(t, gate.Metrics(t).Sum("gate_store_calls_total"), "both replicas took part")
+		assert.NotRegexp(t, "-api-key|hidden", gate.Stderr())
+	}
+	assert.NotRegexp(t, "-api-key|hidden", s.Stdout())
+}
+
+// Each config does its job against `gate dev` as it is, and answers 503 without it.
+func TestEnvoyConfigs(t *testing.T) {
+	for config, job := range map[string]func(envoyStack){
+		"envoy.yaml": func(s envoyStack) {
+			assert.Equal(s.t, http.StatusUnauthorized, s.get("/", "").Status)
+			s.exhaust("/limited", "test-api-key", 5, envoyEachMinute(5))
+		},
+		"auth.yaml": func(s envoyStack) {
+			assert.Equal(s.t, http.StatusUnauthorized, s.get("/", "").Status)
+			assert.Equal(s.t, "rate_limit_exceeded", s.logLine(s.exhaust("/", "free-api-key", 20, envoyFreeRefill)).Reason)
+		},
+		"rls.yaml": func(s envoyStack) {
+			assert.Contains(s.t, s.get("/", "").Header.Get("X-RateLimit-Limit"), "60000")
+			reply := s.exhaust("/limited", "", 5, envoyEachMinute(5))
+			assert.Equal(s.t, []string{"0"}, reply.Header.Values("X-RateLimit-Remaining"))
+			assert.Contains(s.t, s.logLine(reply).Rule, "limited")
+		},
+		"identity.yaml": func(s envoyStack) {
+			for range 30 { // more than a free client gets, even across a minute's edge
+				require.Equal(s.t, http.StatusOK, s.get("/", "test-api-key", "X-Gate-Tier", "free").Status)
+			}
+			line := s.logLine(s.exhaust("/", "free-api-key", 10, envoyEachMinute(10)))
+			assert.Contains(s.t, line.Rule, "free")
+			assert.Contains(s.t, line.Bucket, line.Client)
+		},
+	} {
+		t.Run(config, func(t *testing.T) {
+			gate := rig.StartDev(t)
+			s := envoyStart(t, config, "", gate)
+			job(s)
+			s.failsClosedWithout(gate)
+			assert.NotRegexp(t, `(?i)deprecated|\[error\]`, s.Stderr())
+		})
+	}
+}
+
+func (s envoyStack) failsClosedWithout(gate *rig.Gate) {
+	reached := len(s.backend.Requests())
+	gate.Kill()
+	assert.Equal(s.t, http.StatusServiceUnavailable, s.get("/", "test-api-key", "X-Gate-Client-Id", "forged").Status)
+	assert.Len(s.t, s.backend.Requests(), reached)
+}
+
+func TestEnvoyWaitsForASlowStoreAndFailsClosedOnADeadOne(t *testing.T) {
+	proxy := rig.StartProxy(t, rig.SharedAWS(t))
+	gate := rig.StartGate(t, rig.BuiltInKeys(), proxy.Tables(t), rig.Env{"RATELIMIT_RULES": rig.Path(t, "ratelimitsvc/example.yaml")})
+	both, rlsOnly := envoyStart(t, "envoy.yaml", "", gate), envoyStart(t, "rls.yaml", "", gate)
+
+	proxy.Refuse()
+	assert.Equal(t, http.StatusServiceUnavailable, rlsOnly.get("/", "").Status)
+	reply := both.get("/", "free-api-key")
+	assert.Equal(t, http.StatusTooManyRequests, reply.Status)
+	assert.Equal(t, "true", reply.Header.Get("X-Gate-Degraded"))
+	assert.Empty(t, rlsOnly.backend.Requests())
+	assert.Empty(t, both.backend.Requests())
+
+	proxy.Set(rig.Fault{Delay: 250 * time.Millisecond}) // above both filters' default timeouts
+	assert.Equal(t, http.StatusOK, both.get("/limited", "test-api-key").Status)
+}
+
+func TestEnvoyLeavesADrainingGateBeforeItGoes(t *testing.T) {
+	draining := rig.StartGate(t, rig.BuiltInKeys(), rig.Env{"SHUTDOWN_DRAIN_DELAY": "1h"})
+	s := envoyStart(t, "auth.yaml", "", draining, rig.StartGate(t, rig.BuiltInKeys()))
+	healthy := func(n int) func() bool {
+		return func() bool { return s.Stat(t, "cluster.gate.membership_healthy") == n }
+	}
+	rig.Await(t, "both Gates to be healthy", healthy(2))
+	draining.Signal(syscall.SIGTERM)
+	rig.Await(t, "Envoy to notice the drain", healthy(1))
+	require.Equal(t, http.StatusOK, s.get("/", "test-api-key").Status)
+	draining.Kill()
+	for range 20 {
+		require.Equal(t, http.StatusOK, s.get("/", "test-api-key").Status)
+	}
+}
