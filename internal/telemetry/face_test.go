@@ -167,7 +167,7 @@ func TestAnOutageIsLoggedInAFewLines(t *testing.T) {
 
 // overhead returns what every decision pays: its key, its metrics and its events.
 func overhead(ctx context.Context, listening, refused bool) func() {
-	face := telemetry.Discard().Gateway
+	face := telemetry.New(slog.New(slog.DiscardHandler), prometheus.NewRegistry(), nil).Gateway
 	ring := keys.NewRing(keys.BuiltIn(), time.Now)
 	bus := events.NewBus(time.Now)
 	if listening {

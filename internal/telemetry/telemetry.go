@@ -40,8 +40,3 @@ func New(log *slog.Logger, registry prometheus.Registerer, tracer trace.Tracer) 
 	t.sources.register(registry)
 	return t
 }
-
-// Discard returns a Telemetry that nobody reads.
-func Discard() *Telemetry {
-	return New(slog.New(slog.DiscardHandler), prometheus.NewRegistry(), nil)
-}
