@@ -1,0 +1,27 @@
+# For REST callers, and for Istio, which finds the pods by itself.
+apiVersion: v1
+kind: Service
+metadata:
+  name: gate
+  namespace: gate
+  labels: {app.kubernetes.io/name: gate}
+spec:
+  selector: {app.kubernetes.io/name: gate}
+  ports:
+    - {name: http, port: 8080, targetPort: http, appProtocol: http}
+    - {name: grpc, port: 8081, targetPort: grpc, appProtocol: grpc}
+---
+# For a plain Envoy, with a STRICT_DNS cluster. To Envoy the Service above is one
+# host, so its long-lived connections would all stay on one pod.
+apiVersion: v1
+kind: Service
+metadata:
+  name: gate-headless
+  namespace: gate
+  labels: {app.kubernetes.io/name: gate}
+spec:
+  clusterIP: None
+  selector: {app.kubernetes.io/name: gate}
+  ports:
+    - {name: http, port: 8080, targetPort: http, appProtocol: http}
+    - {name: grpc, port: 8081, targetPort: grpc, appProtocol: grpc}
