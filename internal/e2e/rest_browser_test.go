@@ -1,0 +1,209 @@
+package e2e
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/log"
+	"github.com/chromedp/cdproto/network"
+	"github.com/chromedp/cdproto/runtime"
+	"github.com/chromedp/chromedp"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gate/gate/internal/rig"
+)
+
+var restScreenshot = flag.String("screenshot", "", "where TestRESTDashboardPicture saves its picture")
+
+// A restBrowser is a tab of headless Chromium.
+type restBrowser struct {
+	t   *testing.T
+	ctx context.Context
+
+	mu                   sync.Mutex
+	requests, complaints []string
+}
+
+func restOpenBrowser(t *testing.T) *restBrowser {
+	chromium, err := exec.LookPath("chromium")
+	if err != nil {
+		rig.Missing(t, "chromium", "put it on PATH")
+	}
+	ctx, closeBrowser := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(chromium), chromedp.DisableGPU, chromedp.WSURLReadTimeout(rig.Patience),
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-proxy-server", true),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+		chromedp.Flag("no-sandbox", os.Geteuid() == 0), // it will not start as root otherwise
+	)...)
+	t.Cleanup(closeBrowser)
+	ctx, closeTab := chromedp.NewContext(ctx)
+	t.Cleanup(closeTab)
+
+	b := &restBrowser{t: t, ctx: ctx}
+	chromedp.ListenTarget(ctx, func(event any) {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		switch e := event.(type) {
+		case *network.EventRequestWillBeSent:
+			b.requests = append(b.requests, e.Request.URL)
+		case *runtime.EventExceptionThrown:
+			b.complaints = append(b.complaints, e.ExceptionDetails.Error())
+		case *log.EventEntryAdded:
+			if e.Entry.Source == log.SourceSecurity {
+				b.complaints = append(b.complaints, e.Entry.Text)
+			}
+		}
+	})
+	require.NoError(t, chromedp.Run(ctx))
+	return b
+}
+
+func (b *restBrowser) run(actions ...chromedp.Action) {
+	b.t.Helper()
+	ctx, cancel := context.WithTimeout(b.ctx, rig.Patience)
+	defer cancel()
+	require.NoError(b.t, chromedp.Run(ctx, actions...))
+}
+
+func (b *restBrowser) await(condition string) {
+	b.t.Helper()
+	rig.Await(b.t, condition, func() (holds bool) {
+		b.run(chromedp.Evaluate("Boolean("+condition+")", &holds))
+		return holds
+	})
+}
+
+func (b *restBrowser) awaitText(selector, text string) {
+	b.t.Helper()
+	b.await(fmt.Sprintf("document.querySelector(%q)?.textContent.includes(%s)", selector, restJSON(text)))
+}
+
+func (b *restBrowser) click(selector string) {
+	b.t.Helper()
+	b.await(fmt.Sprintf("!document.querySelector(%q).disabled", selector))
+	b.run(chromedp.Click(selector, chromedp.ByQuery))
+}
+
+func (b *restBrowser) fill(name, value string) {
+	b.t.Helper()
+	b.run(chromedp.SetValue("[name="+name+"]", value, chromedp.ByQuery))
+}
+
+func (b *restBrowser) openDashboard(c restClient) {
+	b.t.Helper()
+	b.run(chromedp.EmulateViewport(1120, 850), chromedp.Navigate(c.gate.URL+"/dashboard"))
+	b.awaitText("#link", "Live")
+	b.await(`document.querySelector("[name=capacity]").value === "100"`)
+	b.awaitText("#tokens", "100")
+}
+
+func TestRESTDashboardInABrowser(t *testing.T) {
+	b, c := restOpenBrowser(t), restStart(t, restDashboardOn())
+	b.openDashboard(c)
+
+	b.fill("refillRatePerSecond", "0")
+	b.click("#apply")
+	b.awaitText("#saved", "refillRatePerSecond must be above 0")
+	b.fill("capacity", "31")
+	b.fill("refillRatePerSecond", "0.0001")
+	b.click("#apply")
+	b.awaitText("#saved", "Applied")
+	b.awaitText("#limit", "31")
+	c.get(restConfig).is(200, `{"capacity":31,"refillRatePerSecond":0.0001,"ttlSeconds":3600}`)
+
+	b.click("#one")
+	b.awaitText("#outcome", "1 allowed")
+	b.awaitText("#tokens", "30")
+	b.click("#burst")
+	b.awaitText("#outcome", "20 of 50 refused")
+	b.awaitText("#allowed", "31")
+	b.awaitText("#refused", "20")
+	b.await(`document.querySelectorAll("#events .good").length === 31 && document.querySelectorAll("#events .bad").length === 20`)
+	// Only the refusals' bars are red.
+	b.await(`(({data}) => data.some((red, i) => i % 4 === 0 && red > 200 && data[i + 2] < 140 && data[i + 3] === 255))(
+		document.querySelector("canvas").getContext("2d").getImageData(0, 0, 2000, 500))`)
+
+	const markup = `<img src=x onerror="document.title='ran'"></td><script>document.title='ran'</script>`
+	c.post(restCheck, `{"key":`+restJSON(markup)+`}`).has(200)
+	b.awaitText("#events tr", markup)
+	c.post(restClaim, `{"idempotencyKey":`+restJSON("claim"+markup)+`}`).has(200)
+	b.awaitText("#events tr", "claim"+markup)
+	b.await(`document.title === "Gate dashboard" && !document.querySelector("#events img, #events script")`)
+
+	b.click("#pause")
+	b.click("#one")
+	b.awaitText("#refused", "21")
+	b.awaitText("#events tr", "claim")
+	b.click("#pause")
+	b.awaitText("#events tr", "dashboard-demo")
+
+	c.gate.Stop(t)
+	b.awaitText("#link", "Connecting")
+	c.gate.Restart(t)
+	b.awaitText("#link", "Live")
+
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	assert.Empty(t, b.complaints)
+	assert.Contains(t, b.requests, c.gate.URL+restEvents)
+	for _, address := range b.requests {
+		assert.True(t, strings.HasPrefix(address, c.gate.URL+"/") || strings.HasPrefix(address, "data:"), address)
+	}
+}
+
+func TestRESTAnotherSiteCannotChangeTheDashboard(t *testing.T) {
+	b, c := restOpenBrowser(t), restStart(t, restDashboardOn())
+	// A plain-text form needs no preflight, and this one spells valid JSON.
+	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, `<!doctype html><form method=post enctype=text/plain action="`+c.gate.URL+restConfig+`">
+			<input name='{"capacity":1,"refillRatePerSecond":1,"ttlSeconds":1,"x":"' value='"}'><button>Go</button></form>`)
+	}))
+	t.Cleanup(site.Close)
+
+	b.run(chromedp.Navigate(site.URL))
+	response, err := chromedp.RunResponse(b.ctx, chromedp.Click("button", chromedp.ByQuery))
+	require.NoError(t, err)
+	assert.EqualValues(t, 403, response.Status)
+	assert.Equal(t, "100", c.get(restConfig).field("capacity"))
+}
+
+// TestRESTDashboardPicture makes the manual's picture:
+//
+//	go test ./internal/e2e -run DashboardPicture -screenshot "$PWD/docs/dashboard.png"
+func TestRESTDashboardPicture(t *testing.T) {
+	if *restScreenshot == "" {
+		t.Skip("it runs only with -screenshot")
+	}
+	b := restOpenBrowser(t)
+	c := restClient{t: t, gate: rig.StartDev(t), key: "test-api-key"}
+	b.openDashboard(c)
+	for _, step := range []struct {
+		button string
+		pause  time.Duration
+	}{{"#one", 2}, {"#one", 2}, {"#burst", 7}, {"#burst", 1}, {"#burst", 1}, {"#burst", 6}, {"#one", 3}, {"#burst", 1}, {"#burst", 6}} {
+		b.click(step.button)
+		time.Sleep(step.pause * time.Second) //nolint:durationcheck // it is a count
+	}
+	c.as("free-api-key").post(restCheck, `{"key":"user:7","cost":20}`)
+	c.as("free-api-key").post(restCheck, `{"key":"user:7","cost":5}`)
+	c.post(restClaim, `{"idempotencyKey":"order:1017"}`)
+	c.post(restComplete("order:1017"), restResponse)
+	c.post(restQuota, `{"userId":"user:42","estimatedInputTokens":900,"estimatedOutputTokens":300}`)
+	c.post(restCheck, `{"key":"user:42"}`)
+	b.awaitText("#events tr", "999")
+
+	var picture []byte
+	b.run(chromedp.CaptureScreenshot(&picture))
+	require.NoError(t, os.WriteFile(*restScreenshot, picture, 0o600))
+}

@@ -1,0 +1,126 @@
+package e2e
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gate/gate/core/store"
+	"github.com/gate/gate/dynamo"
+	"github.com/gate/gate/internal/embedded"
+	"github.com/gate/gate/internal/rig"
+)
+
+const restDegraded = `{"allowed":false,"tokensRemaining":null,"retryAfter":60,"limit":1000,"resetAt":"<time>",
+	"message":"The rate-limit store could not answer; refused by the degradation mode","error":"degraded"}`
+
+func TestRESTAnswersWhileTheStoreCannot(t *testing.T) {
+	for name, spoil := range map[string]func(*rig.Proxy){
+		"fails":   func(p *rig.Proxy) { p.Set(rig.Fault{Effect: rig.Fail}) },
+		"hangs":   func(p *rig.Proxy) { p.Set(rig.Fault{Effect: rig.Hang}) },
+		"refuses": (*rig.Proxy).Refuse,
+	} {
+		t.Run(name, func(t *testing.T) {
+			proxy := rig.StartProxy(t, rig.SharedAWS(t))
+			settings := proxy.Tables(t).With(rig.Env{
+				"TIMEOUT_RATE_LIMIT_CHECK": "200ms", "TIMEOUT_IDEMPOTENCY_CHECK": "200ms", "TIMEOUT_QUOTA_CHECK": "200ms",
+				"DASHBOARD_ENABLED": "true",
+			})
+			c, lenient := restStart(t, settings), restStart(t, settings, rig.Env{"DEGRADATION_MODE": "allow-all"})
+			spoil(proxy)
+
+			before := time.Now().Truncate(time.Millisecond)
+			for _, degraded := range []restAnswer{
+				c.post(restCheck, `{"key":"k"}`).is(429, restDegraded).has(429, "Retry-After", "60", "X-Gate-Degraded", "true"),
+				lenient.post(restCheck, `{"key":"k"}`).is(200, restAllowed(1000, 1000)).has(200, "X-Gate-Degraded", "true"),
+				c.post("/dashboard/api/check", "").has(200, "X-Gate-Degraded", "true"),
+			} {
+				assert.WithinRange(t, degraded.time("resetAt").Add(-time.Minute), before, time.Now())
+			}
+			assert.Equal(t, 1.0, lenient.gate.Metrics(t).Sum("gate_degraded_total", "face", "rest"))
+
+			const unavailable = "storage_unavailable"
+			for _, path := range []string{restStatus + "k", "/dashboard/api/status"} {
+				lenient.get(path).isError(503, unavailable, "The rate-limit store could not be read; the status is unknown, not full")
+			}
+			for path, body := range map[string]string{restClaim: restKeyK, restComplete("k"): restResponse, restFail("k"): ""} {
+				lenient.post(path, body).isError(503, unavailable, "<text>").has(503, "Retry-After", "", "X-Gate-Degraded", "")
+			}
+			lenient.post(restQuota, `{"userId":"u","estimatedInputTokens":1}`).has(503, "Retry-After", "1").
+				isError(503, unavailable, "The quota store did not answer; the check did not complete, retry it")
+			lenient.post(restReconcile, restUsage("r", 1, 1)).has(503, "Retry-After", "1").
+				isError(503, unavailable, "The quota store did not answer; retry with the same usage")
+			c.get("/health").has(200)
+			c.get("/healthcheck").has(200)
+		})
+	}
+}
+
+func TestRESTRetriesAndThenOpensTheBreaker(t *testing.T) {
+	proxy := rig.StartProxy(t, rig.SharedAWS(t))
+	c := restStart(t, proxy.Tables(t), rig.Env{"CIRCUIT_BREAKER_RESET_TIMEOUT": "1h"})
+	proxy.Set(rig.Fault{Effect: rig.Fail, Ops: rig.Reads(), Times: 3})
+	c.get(restStatus + "k").has(200)
+
+	proxy.Set(rig.Fault{Effect: rig.Fail})
+	calls := proxy.StoreCalls()
+	for range 20 {
+		c.get(restStatus + "k").has(503)
+	}
+	proxy.Set()
+	c.post(restCheck, `{"key":"k"}`).is(429, restDegraded)
+	assert.Equal(t, 20*(1+3), proxy.StoreCalls()-calls)
+}
+
+func TestRESTQuotaIsContendedWhenEveryWriteLoses(t *testing.T) {
+	proxy := rig.StartProxy(t, rig.SharedAWS(t))
+	c := restStart(t, proxy.Tables(t))
+	const check = `{"userId":"u","estimatedInputTokens":10}`
+	id := c.post(restQuota, check).has(200).field("reservationId")
+
+	c.gate.Restart(t, rig.Env{"TIMEOUT_QUOTA_CHECK": "1s"})
+	proxy.Set(rig.Fault{Effect: rig.Conflict})
+	for _, call := range []struct{ path, body, message string }{
+		{restQuota, check, "quota state contended after 25 attempts; nothing was reserved, retry shortly"},
+		{restReconcile, restUsage(id, 1, 0), "reconciliation contended after 25 attempts; nothing was recorded, retry shortly"},
+	} {
+		// A deadline that falls while a write is on its way leaves the outcome unknown.
+		var refused restAnswer
+		rig.Await(t, "a deadline between two writes", func() bool {
+			refused = c.post(call.path, call.body).has(503, "Retry-After", "1")
+			return refused.field("error") != "storage_unavailable"
+		})
+		refused.isError(503, "contended", call.message)
+	}
+	c.gate.Kill()
+	proxy.Set()
+	c.gate.Restart(t, rig.PatientStore())
+	c.post(restQuota, check).is(200, restReserved(`{"user":999980}`))
+}
+
+func TestRESTCorruptClaimIsNeverNew(t *testing.T) {
+	corrupt := func(t *testing.T, claims store.Store) {
+		record := store.NewRecord([]byte("not a claim"), time.Now().Add(time.Hour))
+		require.NoError(t, claims.Swap(t.Context(), store.Write{Key: "claim/rest/id-premium/k", Record: record}))
+	}
+	check := func(t *testing.T, storage rig.Env) {
+		refused := restStart(t, storage).post(restClaim, restKeyK).isError(503, "storage_corruption", "<text>")
+		assert.Regexp(t, "^Idempotency record corrupted: ", refused.field("message"))
+	}
+	t.Run("embedded", func(t *testing.T) {
+		folder := t.TempDir()
+		file, err := embedded.Open(folder)
+		require.NoError(t, err)
+		corrupt(t, file.Table("idempotency"))
+		require.NoError(t, file.Close())
+		check(t, rig.Env{"STORAGE_BACKEND": "embedded", "DATA_DIR": folder})
+	})
+	t.Run("dynamodb", func(t *testing.T) {
+		aws := rig.SharedAWS(t)
+		tables := aws.Tables(t)
+		corrupt(t, dynamo.New(aws.Config(), tables["IDEMPOTENCY_TABLE"], 1))
+		check(t, tables)
+	})
+}
