@@ -286,6 +286,114 @@ paths:
         "500": {$ref: "#/components/responses/Failure"}
         "503": {$ref: "#/components/responses/TryAgain"}
 
+  /v1/gateway/settle:
+    post:
+      tags: [Mesh]
+      operationId: settleTicket
+      summary: Report what became of a request that ext_authz admitted
+      description: Needs `mesh`. It ends the ticket's idempotency claim and reconciles its reservation.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [ticket]
+              properties:
+                ticket: {type: string, description: As ext_authz issued it.}
+                outcome: {type: string, nullable: true, enum: [answered, not_run, unknown, null], default: answered}
+                statusCode: {type: integer, nullable: true, description: The backend's.}
+                headers: {type: object, nullable: true, additionalProperties: {type: string}}
+                body: {type: string, nullable: true, description: Leave it out for an answer that is not to be replayed.}
+                inputTokens: {type: integer, format: int64, minimum: 0, nullable: true}
+                outputTokens: {type: integer, format: int64, minimum: 0, nullable: true}
+                headersBase64: {type: string, format: byte, nullable: true, description: "A `name: value` line for each header."}
+                bodyBase64: {type: string, format: byte, nullable: true, description: In place of `body`.}
+                envoyDetails: {type: string, nullable: true, description: "Envoy's response code details, in place of `outcome`."}
+                envoyAttempts: {type: integer, nullable: true, description: How often Envoy tried the backend.}
+      responses:
+        "200":
+          description: Some part of the report took effect.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [claim, reconciled]
+                properties:
+                  claim: {type: string, nullable: true, enum: [completed, not_replayable, released, outcome_unknown, null]}
+                  reconciled: {type: boolean}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "408": {$ref: "#/components/responses/TooSlow"}
+        "409":
+          description: "`not_pending` or `already_reconciled`: the ticket was settled before, or has expired."
+          content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/WrongField"}
+        "429": {$ref: "#/components/responses/Throttled"}
+        "500": {$ref: "#/components/responses/Failure"}
+        "503": {$ref: "#/components/responses/TryAgain"}
+
+  /json:
+    post:
+      tags: [Mesh]
+      operationId: shouldRateLimit
+      summary: Call the RateLimitService without gRPC
+      description: Needs `mesh`. Both bodies are Envoy's v3 messages in protobuf's JSON form, which leaves out zero values.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              description: An envoy.service.ratelimit.v3.RateLimitRequest.
+              required: [domain, descriptors]
+              properties:
+                domain: {type: string}
+                hitsAddend: {type: integer, minimum: 0}
+                descriptors:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      entries:
+                        type: array
+                        items: {type: object, properties: {key: {type: string}, value: {type: string}}}
+            example: {domain: example, descriptors: [{entries: [{key: path, value: limited}]}]}
+      responses:
+        "200":
+          description: Allowed.
+          content: {application/json: {schema: {$ref: "#/components/schemas/RateLimitResponse"}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "429":
+          description: Over a limit, or throttled for want of a key with `mesh`.
+          headers: {Retry-After: {$ref: "#/components/headers/RetryAfter"}}
+          content:
+            application/json:
+              schema: {oneOf: [{$ref: "#/components/schemas/RateLimitResponse"}, {$ref: "#/components/schemas/Throttled"}]}
+        "500": {$ref: "#/components/responses/Failure"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /rlconfig:
+    get:
+      tags: [Mesh]
+      operationId: getRules
+      summary: List the RateLimitService's limits
+      description: Needs `mesh`.
+      responses:
+        "200":
+          description: A line for each limit in force.
+          content: {text/plain: {schema: {type: string}}}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "429": {$ref: "#/components/responses/Throttled"}
+
   /health:
     get:
       tags: [Health]
@@ -615,6 +723,22 @@ components:
         message: {type: string, nullable: true}
         reservationId: {type: string, format: uuid, nullable: true}
         error: {type: string, nullable: true, enum: [quota_exceeded, null]}
+
+    RateLimitResponse:
+      type: object
+      description: An envoy.service.ratelimit.v3.RateLimitResponse.
+      required: [overallCode]
+      properties:
+        overallCode: {type: string, enum: [OK, OVER_LIMIT]}
+        statuses:
+          type: array
+          items:
+            type: object
+            properties:
+              code: {type: string, enum: [OK, OVER_LIMIT]}
+              currentLimit: {type: object, properties: {requestsPerUnit: {type: integer}, unit: {type: string}}}
+              limitRemaining: {type: integer}
+              durationUntilReset: {type: string, example: 42s}
 
     Readiness:
       type: object

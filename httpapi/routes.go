@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"net/http"
+	"strings"
 
 	"github.com/go-chi/chi/v5"
 
@@ -36,6 +37,8 @@ func (s *Server) routes() []route {
 		{post, "/v1/quota/check", keys.QuotaCheck, s.ifQuotas(s.checkQuota)},
 		{post, "/v1/quota/reconcile", keys.QuotaReconcile, s.ifQuotas(s.reconcileQuota)},
 		{post, "/v1/gateway/settle", keys.Mesh, s.settleTicket},
+		{post, "/json", keys.Mesh, delegate(s.config.RLSJSON)},
+		{get, "/rlconfig", keys.Mesh, delegate(s.config.RLSConfig)},
 
 		{get, "/health", public, health},
 		{get, "/healthcheck", public, s.healthcheck},
@@ -63,7 +66,7 @@ func (s *Server) router(routes []route) http.Handler {
 		mux.Method(r.method, r.path, &endpoint{
 			server: s, name: r.method + " " + r.path, needs: r.needs, handle: r.handle,
 			guarded: r.needs != public,
-			decides: r.needs != public && r.needs != keys.AdminMetrics,
+			decides: r.needs != public && strings.HasPrefix(r.path, "/v1/"),
 		})
 	}
 	unmatched := &endpoint{server: s, name: "unmatched", handle: noRoute, guarded: true}

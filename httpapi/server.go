@@ -44,6 +44,9 @@ type Config struct {
 	Quotas  *quotas.Service // nil when switched off
 	Demo    *buckets.Demo   // nil when the dashboard is switched off
 
+	// The RateLimitService's own routes.
+	RLSJSON, RLSConfig http.Handler
+
 	Metrics prometheus.Gatherer // nil when switched off
 
 	Readiness func() readiness.Report

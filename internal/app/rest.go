@@ -26,6 +26,9 @@ func (a *app) openREST(ctx context.Context) error {
 		Claims:  a.claims,
 		Quotas:  a.quotas,
 
+		RLSJSON:   a.rlsJSON,
+		RLSConfig: a.rlsConfig,
+
 		Readiness: monitor.Report,
 		Draining:  a.draining.Load,
 

@@ -56,6 +56,9 @@ func TestRESTRoutesNeedTheirOwnPermission(t *testing.T) {
 			{"POST", restQuota, `{"userId":"u","estimatedInputTokens":1}`, "QuotaCheck", 200},
 			{"POST", restReconcile, `{"reservationId":"r","actualInputTokens":1,"actualOutputTokens":1}`, "QuotaReconcile", 404},
 			{"GET", "/metrics", "", "AdminMetrics", 200},
+			{"POST", "/v1/gateway/settle", `{"ticket":"forged"}`, "Mesh", 400},
+			{"POST", "/json", restDescriptor, "Mesh", 200},
+			{"GET", "/rlconfig", "", "Mesh", 200},
 		} {
 			c.as("").send(route.method, route.path, route.body).isError(401, "unauthorized", restMissingKey)
 			for _, body := range []string{route.body, "not even JSON"} {

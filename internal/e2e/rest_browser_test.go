@@ -41,7 +41,7 @@ func restOpenBrowser(t *testing.T) *restBrowser {
 		rig.Missing(t, "chromium", "put it on PATH")
 	}
 	ctx, closeBrowser := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(chromium), chromedp.DisableGPU, chromedp.WSURLReadTimeout(rig.Patience),
+		chromedp.ExecPath(chromium), chromedp.DisableGPU, chromedp.StartTimeout(rig.Patience),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-proxy-server", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0), // it will not start as root otherwise
@@ -51,35 +51,35 @@ func restOpenBrowser(t *testing.T) *restBrowser {
 	t.Cleanup(closeTab)
 
 	b := &restBrowser{t: t, ctx: ctx}
-	chromedp.ListenTarget(ctx, func(event any) {
+	require.NoError(t, chromedp.Listen(ctx, func(event any) {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		switch e := event.(type) {
 		case *network.EventRequestWillBeSent:
 			b.requests = append(b.requests, e.Request.URL)
 		case *runtime.EventExceptionThrown:
-			b.complaints = append(b.complaints, e.ExceptionDetails.Error())
+			b.complaints = append(b.complaints, restJSON(e.ExceptionDetails))
 		case *log.EventEntryAdded:
-			if e.Entry.Source == log.SourceSecurity {
+			if e.Entry.Source == "security" {
 				b.complaints = append(b.complaints, e.Entry.Text)
 			}
 		}
-	})
-	require.NoError(t, chromedp.Run(ctx))
+	}))
 	return b
 }
 
-func (b *restBrowser) run(actions ...chromedp.Action) {
+func (b *restBrowser) run(actions ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
 	ctx, cancel := context.WithTimeout(b.ctx, rig.Patience)
 	defer cancel()
-	require.NoError(b.t, chromedp.Run(ctx, actions...))
+	require.NoError(b.t, chromedp.Do(ctx, actions...))
 }
 
 func (b *restBrowser) await(condition string) {
 	b.t.Helper()
-	rig.Await(b.t, condition, func() (holds bool) {
-		b.run(chromedp.Evaluate("Boolean("+condition+")", &holds))
+	rig.Await(b.t, condition, func() bool {
+		holds, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool]("Boolean("+condition+")"))
+		require.NoError(b.t, err)
 		return holds
 	})
 }
@@ -92,12 +92,12 @@ func (b *restBrowser) awaitText(selector, text string) {
 func (b *restBrowser) click(selector string) {
 	b.t.Helper()
 	b.await(fmt.Sprintf("!document.querySelector(%q).disabled", selector))
-	b.run(chromedp.Click(selector, chromedp.ByQuery))
+	b.run(chromedp.Click(chromedp.CSS(selector)))
 }
 
 func (b *restBrowser) fill(name, value string) {
 	b.t.Helper()
-	b.run(chromedp.SetValue("[name="+name+"]", value, chromedp.ByQuery))
+	b.run(chromedp.SetValue(chromedp.CSS("[name="+name+"]"), value))
 }
 
 func (b *restBrowser) openDashboard(c restClient) {
@@ -172,7 +172,7 @@ func TestRESTAnotherSiteCannotChangeTheDashboard(t *testing.T) {
 	t.Cleanup(site.Close)
 
 	b.run(chromedp.Navigate(site.URL))
-	response, err := chromedp.RunResponse(b.ctx, chromedp.Click("button", chromedp.ByQuery))
+	response, err := chromedp.RunResponse(b.ctx, chromedp.Click(chromedp.CSS("button")))
 	require.NoError(t, err)
 	assert.EqualValues(t, 403, response.Status)
 	assert.Equal(t, "100", c.get(restConfig).field("capacity"))
@@ -203,7 +203,7 @@ func TestRESTDashboardPicture(t *testing.T) {
 	c.post(restCheck, `{"key":"user:42"}`)
 	b.awaitText("#events tr", "999")
 
-	var picture []byte
-	b.run(chromedp.CaptureScreenshot(&picture))
+	picture, err := chromedp.Run(b.ctx, chromedp.CaptureScreenshot())
+	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(*restScreenshot, picture, 0o600))
 }

@@ -1,0 +1,50 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/gate/gate/internal/rig"
+)
+
+const restDescriptor = `{"domain":"d","descriptors":[{"entries":[{"key":"k","value":"open"}]}]}`
+
+func TestRESTServesTheRulesToTheMesh(t *testing.T) {
+	c := restStart(t, rig.Env{"RATELIMIT_RULES": rig.WriteFile(t, "rules.yaml", `
+domain: d
+descriptors:
+  - {key: k, value: open, rate_limit: {unit: day, requests_per_unit: 9}}
+  - {key: k, value: shut, rate_limit: {unit: day, requests_per_unit: 0}}
+`)}).as("only-Mesh")
+	assert.Equal(t, "OK", c.post("/json", restDescriptor).has(200).field("overallCode"))
+	assert.Equal(t, "OVER_LIMIT", c.post("/json", strings.Replace(restDescriptor, "open", "shut", 1)).has(429).field("overallCode"))
+	c.post("/json", "{").isError(400, "invalid_request", "<text>")
+	assert.Contains(t, c.get("/rlconfig").has(200).Body, "d.k_open: unit=DAY requests_per_unit=9")
+
+	metrics := c.gate.Metrics(t)
+	assert.Equal(t, 2.0, metrics.Sum("gate_decisions_total", "face", "rls"))
+	assert.Equal(t, 1.0, metrics.Sum("gate_decisions_total", "face", "rest"), "only the bad body is REST's to count")
+}
+
+func TestRESTMeshKeysAreNeverThrottled(t *testing.T) {
+	c := restStart(t, rig.Env{"AUTH_RATE_LIMIT_PER_MINUTE": "1", "AUTH_FAILED_ATTEMPTS_PER_MINUTE": "2"})
+	mesh := c.as("admin-api-key")
+	for range 5 {
+		mesh.get("/rlconfig").has(200)
+	}
+	mesh.get(restStatus + "k").has(200)
+	restIsThrottled(mesh.get(restStatus + "k"))
+	mesh.get("/rlconfig").has(200)
+
+	// Guesses here count, and then tell a good key from a bad one no better than elsewhere.
+	c.as("guess").get("/rlconfig").has(401)
+	c.as("guess").post("/v1/gateway/settle", "{}").has(401)
+	for _, key := range []string{"guess", "premium"} {
+		restIsThrottled(c.as(key).get("/rlconfig"))
+		restIsThrottled(c.as(key).get(restStatus + "k"))
+	}
+	mesh.post("/json", restDescriptor).has(200)
+	mesh.post("/v1/gateway/settle", "{}").has(422)
+}
