@@ -1,20 +1,23 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/gate/gate/core/rules"
+	"github.com/gate/gate/internal/policyfile"
 	"github.com/gate/gate/internal/settings"
+	"github.com/gate/gate/internal/yamldoc"
 	"github.com/gate/gate/ratelimitsvc/rulefile"
 )
 
 type rulesCommand struct {
-	Check   rulesCheckCommand   `cmd:"" help:"Report what is wrong in rule files."`
-	Explain rulesExplainCommand `cmd:"" help:"Say which rule a descriptor gets."`
+	Check   rulesCheckCommand   `cmd:"" help:"Report what is wrong in rule files or a policy."`
+	Explain rulesExplainCommand `cmd:"" help:"Say which rule a descriptor gets, or which route a request gets."`
 }
 
 type rulesCheckCommand struct {
-	Path string `arg:"" help:"A rule file, or a folder of them."`
+	Path string `arg:"" help:"A rule file, a folder of them, or a policy."`
 }
 
 func (rulesCheckCommand) Help() string {
@@ -22,49 +25,85 @@ func (rulesCheckCommand) Help() string {
 a running Gate only warns of, such as shadow_mode inside rate_limit. It reads
 MERGE_DOMAIN_CONFIG and USE_CALENDAR_MONTH_RATE_LIMIT as "gate serve" does.
 
-	gate rules check ./rules`
+	gate rules check ./rules
+	gate rules check envoy/policy.yaml`
 }
 
 func (c rulesCheckCommand) Run(sh shell) error {
+	if doc := yamldoc.Read(c.Path); policyfile.IsPolicy(doc) {
+		p := policyfile.Compile(doc, policyfile.Options{})
+		if err := c.report(sh, doc.Problems); err != nil {
+			return err
+		}
+		fmt.Fprintf(sh.stdout, "OK: %s, %s and %s\n", counted(len(p.Routes), "route"), counted(len(p.Profiles), "profile"), counted(len(p.Quotas), "quota"))
+		return nil
+	}
 	loaded, err := loadRules(sh, c.Path)
 	if err != nil {
 		return err
 	}
-	for _, problem := range loaded.Problems {
-		fmt.Fprintln(sh.stdout, problem)
-	}
-	if n := len(loaded.Problems); n > 0 {
-		return fmt.Errorf("%s has %s", c.Path, counted(n, "problem"))
+	if err := c.report(sh, loaded.Problems); err != nil {
+		return err
 	}
 	fmt.Fprintf(sh.stdout, "OK: %s in %s\n", counted(len(loaded.Set.Rules()), "rule"), counted(len(loaded.Set.Domains()), "domain"))
 	return nil
 }
 
+func (c rulesCheckCommand) report(sh shell, problems yamldoc.Problems) error {
+	for _, problem := range problems {
+		fmt.Fprintln(sh.stdout, problem)
+	}
+	if n := len(problems); n > 0 {
+		return fmt.Errorf("%s has %s", c.Path, counted(n, "problem"))
+	}
+	return nil
+}
+
 type rulesExplainCommand struct {
-	Path    string   `arg:"" help:"A rule file, or a folder of them."`
-	Domain  string   `arg:"" help:"The domain in Envoy's ratelimit filter."`
-	Entries []string `arg:"" name:"key=value" sep:"none" help:"One descriptor's entries, in the order that Envoy sends them."`
+	Path    string   `arg:"" help:"A rule file, a folder of them, or a policy."`
+	Domain  string   `arg:"" help:"The domain in Envoy's ratelimit filter. For a policy, the request's method."`
+	Entries []string `arg:"" name:"key=value" sep:"none" help:"One descriptor's entries, in the order that Envoy sends them. For a policy, the request's URL or path."`
 }
 
 func (rulesExplainCommand) Help() string {
 	return `It follows the entries through the rules, and prints the limit that they reach
-or where the match stopped. It needs no running Gate.
+or where the match stopped. For a policy, it prints a request's route and what
+that asks of it. It needs no running Gate.
 
-	gate rules explain ratelimitsvc/example.yaml example tier=free client=acme`
+	gate rules explain ratelimitsvc/example.yaml example tier=free client=acme
+	gate rules explain envoy/policy.yaml POST api.example.com/payments`
 }
 
 func (c rulesExplainCommand) Run(sh shell) error {
+	if doc := yamldoc.Read(c.Path); policyfile.IsPolicy(doc) {
+		p := policyfile.Compile(doc, policyfile.Options{})
+		if err := warn(sh, doc.Problems); err != nil {
+			return err
+		}
+		if len(c.Entries) != 1 {
+			return errors.New("for a policy, give a method and one URL, such as POST api.example.com/payments")
+		}
+		return policyfile.Explain(sh.stdout, p, c.Domain, c.Entries[0])
+	}
 	loaded, err := loadRules(sh, c.Path)
 	if err != nil {
 		return err
 	}
-	if err := loaded.Problems.Err(); err != nil {
+	if err := warn(sh, loaded.Problems); err != nil {
 		return err
 	}
-	for _, warning := range loaded.Problems {
+	rulefile.Explain(sh.stdout, loaded.Set, c.Domain, rules.ParseEntries(c.Entries))
+	return nil
+}
+
+// warn prints problems that are all warnings, and returns any others.
+func warn(sh shell, problems yamldoc.Problems) error {
+	if err := problems.Err(); err != nil {
+		return err
+	}
+	for _, warning := range problems {
 		fmt.Fprintln(sh.stderr, warning)
 	}
-	rulefile.Explain(sh.stdout, loaded.Set, c.Domain, rules.ParseEntries(c.Entries))
 	return nil
 }
 

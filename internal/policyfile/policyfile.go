@@ -30,12 +30,14 @@ func IsPolicy(doc *yamldoc.Doc) bool {
 	if doc.Root == nil || doc.Root.Kind != yaml.MappingNode {
 		return false
 	}
+	found := false
 	for key := range doc.Pairs(doc.Root, "a policy") {
-		if yamldoc.Nearest(key.Value, sections) != "" {
-			return true
+		if key.Value == "domain" {
+			return false
 		}
+		found = found || yamldoc.Nearest(key.Value, sections) != ""
 	}
-	return false
+	return found
 }
 
 // Compile returns the policy, or nil, and adds what is wrong with it to the document.
