@@ -1,0 +1,135 @@
+package meter
+
+import (
+	"encoding/json"
+	"strings"
+)
+
+// DynamoDB's unit sizes, and its on-demand prices in us-east-1.
+const (
+	writeUnitBytes      = 1024
+	readUnitBytes       = 4096
+	dollarsPerWriteUnit = 0.625e-6
+	dollarsPerReadUnit  = 0.125e-6
+)
+
+// Usage is what some calls to AWS come to.
+type Usage struct {
+	Calls      float64 // that read or write records
+	WriteUnits float64
+	ReadUnits  float64
+	Unpriced   float64 // calls that the meter could not read, so left out of the rest
+	Events     float64 // records sent to Kinesis
+}
+
+// Plus returns u with a multiple of other added.
+func (u Usage) Plus(times float64, other Usage) Usage {
+	return Usage{
+		Calls:      u.Calls + times*other.Calls,
+		WriteUnits: u.WriteUnits + times*other.WriteUnits,
+		ReadUnits:  u.ReadUnits + times*other.ReadUnits,
+		Unpriced:   u.Unpriced + times*other.Unpriced,
+		Events:     u.Events + times*other.Events,
+	}
+}
+
+// Dollars is DynamoDB's bill for the requests. Storage is extra.
+func (u Usage) Dollars() float64 {
+	return u.WriteUnits*dollarsPerWriteUnit + u.ReadUnits*dollarsPerReadUnit
+}
+
+// An item holds only the types of attribute that Gate writes.
+type item map[string]struct {
+	S, N string
+	B    base64Size
+}
+
+// base64Size is the length of binary data, which is not worth decoding.
+type base64Size int
+
+func (s *base64Size) UnmarshalText(text []byte) error {
+	for len(text) > 0 && text[len(text)-1] == '=' {
+		text = text[:len(text)-1]
+	}
+	*s = base64Size(len(text) * 3 / 4)
+	return nil
+}
+
+// units rounds an item up to whole units. An absent one costs a unit too.
+func (it item) units(unitBytes int) float64 {
+	size := 0
+	for name, value := range it {
+		size += len(name) + len(value.S) + int(value.B)
+		if value.N != "" {
+			size += 1 + (len(strings.Trim(value.N, "-0."))+1)/2
+		}
+	}
+	return float64(max((size+unitBytes-1)/unitBytes, 1))
+}
+
+// price returns what one call costs. A write is billed whether or not its
+// condition holds, and every read is taken to be consistent.
+func price(operation string, request, reply []byte) Usage {
+	usage := Usage{Calls: 1}
+	var err error
+	switch operation {
+	case "PutItem":
+		usage.WriteUnits, err = itemUnits(request, writeUnitBytes)
+	case "GetItem":
+		usage.ReadUnits, err = itemUnits(reply, readUnitBytes)
+	case "TransactWriteItems":
+		usage.WriteUnits, err = transactionUnits(request)
+	case "BatchGetItem":
+		usage.ReadUnits, err = batchUnits(request, reply)
+	case "CreateTable", "DescribeTable", "DescribeTimeToLive", "UpdateTimeToLive", describeStream:
+		return Usage{}
+	case putRecords:
+		return Usage{Events: float64(countRecords(request))}
+	default:
+		return Usage{Unpriced: 1}
+	}
+	if err != nil {
+		return Usage{Unpriced: 1}
+	}
+	return usage
+}
+
+func itemUnits(message []byte, unitBytes int) (float64, error) {
+	if len(message) <= unitBytes { // an item is smaller than its JSON
+		return 1, nil
+	}
+	var parsed struct{ Item item }
+	err := json.Unmarshal(message, &parsed)
+	return parsed.Item.units(unitBytes), err
+}
+
+func transactionUnits(request []byte) (units float64, err error) {
+	var parsed struct {
+		TransactItems []struct{ Put struct{ Item item } }
+	}
+	err = json.Unmarshal(request, &parsed)
+	for _, action := range parsed.TransactItems {
+		units += 2 * action.Put.Item.units(writeUnitBytes)
+	}
+	return units, err
+}
+
+func batchUnits(request, reply []byte) (units float64, err error) {
+	var asked struct {
+		RequestItems map[string]struct{ Keys []struct{} }
+	}
+	if err := json.Unmarshal(request, &asked); err != nil {
+		return 0, err
+	}
+	for _, table := range asked.RequestItems {
+		units += float64(len(table.Keys))
+	}
+	var found struct{ Responses map[string][]item }
+	err = json.Unmarshal(reply, &found)
+	for _, items := range found.Responses {
+		for _, it := range items {
+			units += it.units(readUnitBytes) - 1
+		}
+	}
+	return units, err
+}
