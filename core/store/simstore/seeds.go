@@ -1,6 +1,7 @@
 package simstore
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -75,4 +76,19 @@ func number(t *testing.T, name string) (uint64, bool) {
 		t.Fatalf("%s: %q is not a whole number above 0", name, text)
 	}
 	return n, true
+}
+
+// Catches fails the test unless the scenario, which has a bug planted in it,
+// returns want for one of the default seeds.
+func Catches(t *testing.T, want error, scenario Scenario) {
+	t.Helper()
+	caught := FirstFailure(t, func(t *testing.T, seed uint64) error {
+		if err := scenario(t, seed); errors.Is(err, want) {
+			return err
+		}
+		return nil
+	})
+	if caught == nil {
+		t.Fatalf("no seed showed that %v", want)
+	}
 }
