@@ -110,24 +110,21 @@ func (a *attempt) replay(ctx context.Context, r record, answer Answer) (Answer, 
 }
 
 // withdraw undoes a claim that its caller does not know it holds. If the claim
-// has not landed, it takes its place so that it never can. It outlasts a brief
-// outage, since that is what leaves such claims behind.
+// has not landed, it takes its place so that it never can.
 func (a *attempt) withdraw(ctx context.Context, heard bool) {
 	if stranded := a.unsure || a.won && !heard; !stranded {
 		return
 	}
-	const timeouts = 3
-	timeout := a.service.store.Timeout()
-	ctx, cancel := context.WithTimeout(ctx, timeouts*timeout)
-	defer cancel()
-	for a.revision == a.expected || a.record.ID == a.id && a.record.State == Pending {
-		won, err := a.swap(ctx, a.undo)
-		if won {
-			a.service.Stats.Withdrawn.Add(1)
-			return
+	a.service.store.Insist(ctx, func(ctx context.Context) error {
+		for a.revision == a.expected || a.record.ID == a.id && a.record.State == Pending {
+			switch won, err := a.swap(ctx, a.undo); {
+			case err != nil:
+				return err
+			case won:
+				a.service.Stats.Withdrawn.Add(1)
+				return nil
+			}
 		}
-		if err != nil && store.Pause(ctx, timeout/20, timeout/10) != nil {
-			return
-		}
-	}
+		return nil
+	})
 }

@@ -27,7 +27,7 @@ const AnyClaim ClaimID = ""
 // A Fingerprint identifies a request. The empty one conflicts with nothing.
 type Fingerprint string
 
-// FingerprintOf hashes the parts of a request, so that no two lists of parts
+// FingerprintOf hashes a fixed number of parts of a request, so that they cannot
 // run together. That of a single part is its SHA-256.
 func FingerprintOf[T ~string | ~[]byte](parts ...T) Fingerprint {
 	var sum []byte

@@ -37,14 +37,25 @@ func (s *Service) MarkUnknown(ctx context.Context, ref Ref, id ClaimID) (Result,
 }
 
 func (s *Service) end(ctx context.Context, ref Ref, e ending) (Result, error) {
-	return detach(ctx, s, func(ctx context.Context) (result Result, err error) {
-		defer func() { s.publishEnding(ref, e.state, result, err) }()
+	failed := false
+	try := func(ctx context.Context) (result Result, err error) {
 		c := s.cell(ref)
-		if err := c.read(ctx); err != nil {
-			return 0, err
+		if err = c.read(ctx); err == nil {
+			result, err = c.end(ctx, e)
 		}
-		return c.end(ctx, e)
-	}, nil)
+		failed = err != nil
+		s.publishEnding(ref, e.state, result, err)
+		return result, err
+	}
+	return detach(ctx, s, try, func(ctx context.Context, _ bool) {
+		// A proxy reports only once, and a pending claim blocks its key until it expires.
+		if failed && ref.Space == store.GatewaySpace && e.claim != AnyClaim {
+			s.store.Insist(ctx, func(ctx context.Context) error {
+				_, err := try(ctx)
+				return err
+			})
+		}
+	})
 }
 
 func (c *cell) end(ctx context.Context, e ending) (Result, error) {

@@ -19,11 +19,15 @@ func (s *Service) publish(ref Ref, action events.Action, outcome events.Outcome,
 }
 
 func (s *Service) publishEnding(ref Ref, state State, result Result, err error) {
-	action, outcome := events.Complete, events.Outcome(state.String())
-	if state == Released {
+	var action events.Action
+	outcome := events.Outcome(state.String())
+	switch state {
+	case Released:
 		action, outcome = events.Fail, "failed"
-	} else if state == Unknown {
+	case Unknown:
 		action = events.Abandon
+	default:
+		action = events.Complete
 	}
 	if err == nil && result != Applied {
 		if state == Unknown {

@@ -47,7 +47,7 @@ func (s *Service) Close(ctx context.Context) { s.background.Wait(ctx) }
 func (s *Service) now() time.Time { return store.Storable(s.config.Now()) }
 
 // detach runs work to its end whatever becomes of the caller. Then it calls
-// after, if there is one, with whether the caller heard the outcome.
+// after with whether the caller heard the outcome.
 func detach[T any](ctx context.Context, s *Service, work func(context.Context) (T, error), after func(ctx context.Context, heard bool)) (T, error) {
 	type outcome struct {
 		value T
@@ -59,9 +59,8 @@ func detach[T any](ctx context.Context, s *Service, work func(context.Context) (
 		timed, cancel := context.WithTimeout(detached, s.store.Timeout())
 		defer cancel()
 		value, err := work(timed)
-		if done <- (outcome{value, err}); after != nil {
-			after(detached, <-heard)
-		}
+		done <- outcome{value, err}
+		after(detached, <-heard)
 	})
 	o, ok := store.Await(ctx, s.store.Timeout(), done)
 	if ok = ok && ctx.Err() == nil; !ok {
