@@ -20,8 +20,6 @@ type call struct {
 	// abandon, if set, marks a call that is worth nothing without its caller. It
 	// runs if the last decision may stand and the caller will not hear of it.
 	abandon func()
-	// persistent marks a call that has no caller, and outlasts a brief outage.
-	persistent bool
 
 	deadline time.Time
 	joined   []*lane // one for each meter, while it is under way
@@ -38,10 +36,13 @@ const (
 )
 
 func (s *Service) newCall(meters []meter, reservationKey store.Key) *call {
-	// The lane gives up a little before the caller, as it knows better why.
-	timeout := s.store.Timeout()
-	return &call{meters: meters, reservationKey: reservationKey, deadline: time.Now().Add(timeout - timeout/20), done: make(chan struct{})}
+	deadline := time.Now().Add(s.store.Timeout() - s.headStart())
+	return &call{meters: meters, reservationKey: reservationKey, deadline: deadline, done: make(chan struct{})}
 }
+
+// headStart is how long before its caller a lane gives up on a call. Only the
+// lane can say that nothing was written.
+func (s *Service) headStart() time.Duration { return s.store.Timeout() / 20 }
 
 // pointless reports whether nothing is lost by dropping the call.
 func (c *call) pointless() bool { return c.abandon != nil && c.stage.Load() == deserted }

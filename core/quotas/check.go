@@ -144,18 +144,25 @@ func (d *draft) reserve(key store.Key, meters []meter, estimate Usage, ttl time.
 // withdraw gives back a check's charge, which its caller never heard of. If the
 // charge has not landed, it takes the reservation's place so that it never can.
 func (s *Service) withdraw(check *call) {
-	c := s.newCall(check.meters, check.reservationKey)
-	c.reservation, c.persistent = check.reservation, true
-	c.decide = func(d *draft) error {
-		if !d.stored[c.reservationKey].Exists() {
-			put(d, d.reservations, c.reservationKey, reservation{expires: d.now, reconciled: true})
-			return nil
+	key := check.reservationKey
+	try := func(context.Context) error {
+		c := s.newCall(check.meters, key)
+		c.reservation = check.reservation
+		c.decide = func(d *draft) (err error) {
+			if d.stored[key].Exists() {
+				_, err = d.reconcile(key, nothingUsed())
+			} else {
+				put(d, d.reservations, key, reservation{expires: d.now, reconciled: true})
+			}
+			return err
 		}
-		_, err := d.reconcile(c.reservationKey, nothingUsed())
-		return err
+		s.lanes.join(c)
+		if <-c.done; c.err == nil {
+			s.Stats.Withdrawn.Add(1)
+		}
+		return c.err
 	}
-	s.Stats.Withdrawn.Add(1)
-	s.lanes.join(c)
+	s.background.Go(func() { s.store.Insist(context.Background(), try) })
 }
 
 // An InvalidError refuses a request that no state of the counters could

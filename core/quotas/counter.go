@@ -2,7 +2,6 @@ package quotas
 
 import (
 	"math"
-	"math/rand/v2"
 	"time"
 
 	"github.com/gate/gate/core/store"
@@ -49,7 +48,7 @@ func (c counter) running(length time.Duration, now time.Time) counter {
 	if !c.lapsed(now) {
 		return c
 	}
-	return counter{window: 1 + rand.N[windowID](math.MaxInt64), start: now, end: now.Add(length)} //nolint:gosec // it only has to differ
+	return counter{window: 1 + store.Random[windowID](math.MaxInt64), start: now, end: now.Add(length)}
 }
 
 // reconciled replaces an estimate, charged in the given window, with the actual

@@ -31,10 +31,11 @@ func (s *Service) publishReconcile(ref Ref, settlement Settlement, err error) {
 		event.Outcome = "reservation_not_found"
 	case settlement.Outcome == AlreadyReconciled:
 		event.Outcome = "already_reconciled"
-	case settlement.Repeated: // without figures, so that a sum over events counts it once
-		event.Outcome = "repeated"
 	default:
 		event.Outcome, event.InputTokens, event.OutputTokens = "reconciled", settlement.Actual.Input, settlement.Actual.Output
+		if settlement.Repeated {
+			event.Outcome = "repeated"
+		}
 	}
 	s.config.Events.Publish(event)
 }

@@ -21,19 +21,19 @@ const (
 type flight struct {
 	*Service
 	batch []*call
-	// trouble is why a call runs out of time: how the store last failed, or else
-	// that it is crowded.
+	// trouble is why a call runs out of time: how the store last failed, or that
+	// it answers and the counter is crowded.
 	trouble error
 }
 
 func (s *Service) fly(l *lane) {
-	f := flight{Service: s, trouble: ErrContended}
+	f := flight{Service: s, trouble: store.ErrTimeout}
 	for {
-		tooLate := f.tooLate()
+		tooLate := f.tooLate(readAndSwap)
 		if f.batch = s.lanes.take(l, tooLate); len(f.batch) == 0 {
 			return
 		}
-		if f.prune(tooLate); len(f.batch) > 0 && f.serve() > 1 {
+		if f.prune(tooLate); f.serve() > 1 {
 			// The next batch begins with a read, which is part of the pause.
 			read := min(s.store.RoundTrip(), minPause)
 			_ = store.Pause(context.Background(), minPause-read, maxPause-read)
@@ -41,10 +41,16 @@ func (s *Service) fly(l *lane) {
 	}
 }
 
-// tooLate is the last deadline for which a swap is not worth sending: it would
-// be cut off, and its outcome left unknown.
-func (f *flight) tooLate() time.Time {
-	return time.Now().Add(min(2*f.store.RoundTrip(), f.store.Timeout()/10))
+// The store calls that lie ahead of a batch.
+const (
+	swapOnly    = 1
+	readAndSwap = 2
+)
+
+// tooLate is the last deadline for which the store calls are not worth making.
+// A swap that is cut off leaves its outcome unknown.
+func (f *flight) tooLate(storeCalls int) time.Time {
+	return time.Now().Add(time.Duration(storeCalls) * min(2*f.store.RoundTrip(), f.store.Timeout()/4))
 }
 
 // prune ends the calls that have no caller or no time left.
@@ -53,93 +59,72 @@ func (f *flight) prune(tooLate time.Time) {
 		switch {
 		case c.pointless():
 			f.lanes.finish(c, store.ErrTimeout)
-		case !c.deadline.After(tooLate):
-			f.fail(c, f.trouble)
-		default:
+		case c.deadline.After(tooLate):
 			return false
+		case errors.Is(f.trouble, ErrContended):
+			f.Stats.Contended.Add(1)
+			fallthrough
+		default:
+			f.lanes.finish(c, f.trouble)
 		}
 		return true
 	})
 }
 
-func (f *flight) fail(c *call, err error) {
-	if errors.Is(err, ErrContended) {
-		f.Stats.Contended.Add(1)
-	}
-	f.lanes.finish(c, err)
-}
-
 // serve ends every call in the batch, and returns how many it committed.
-func (f *flight) serve() (committed int) {
-	for len(f.batch) > 0 {
-		committed, err := f.transact()
-		if err == nil {
-			f.trouble = ErrContended
-			return committed
-		}
-		if f.trouble = err; errors.Is(err, store.ErrBusy) {
-			f.trouble = ErrContended
-		}
-		f.batch = slices.DeleteFunc(f.batch, func(c *call) bool {
-			if !c.persistent {
-				f.fail(c, f.trouble)
-			}
-			return !c.persistent
-		})
-		if len(f.batch) > 0 {
-			_ = store.Pause(context.Background(), minPause, maxPause)
-			f.prune(f.tooLate())
+func (f *flight) serve() int {
+	if len(f.batch) == 0 {
+		return 0
+	}
+	committed, err := f.transact()
+	if err != nil {
+		f.trouble = err
+		for _, c := range f.batch {
+			f.lanes.finish(c, err)
 		}
 	}
-	return 0
+	return committed
 }
 
 // transact reads the batch's counters, then decides and swaps until a swap wins.
 // It leaves in the batch the calls that an error has stopped.
 func (f *flight) transact() (committed int, err error) {
-	last := slices.MaxFunc(f.batch, func(a, b *call) int { return a.deadline.Compare(b.deadline) })
-	ctx, cancel := context.WithDeadline(context.Background(), last.deadline)
-	defer cancel()
-	stored, err := f.read(ctx)
+	stored, err := f.read()
 	if err != nil {
 		return 0, err
 	}
-	f.trouble = ErrContended
-	for f.prune(f.tooLate()); len(f.batch) > 0; f.prune(f.tooLate()) {
+	for {
+		if f.prune(f.tooLate(swapOnly)); len(f.batch) == 0 {
+			return 0, nil
+		}
 		d := newDraft(stored, f.now())
 		errs := make([]error, len(f.batch))
 		for i, c := range f.batch {
 			errs[i] = c.decide(d)
 		}
-		writes := d.writes()
-		if len(writes) > 0 {
-			err := f.store.Swap(ctx, writes...)
-			if lost, ok := errors.AsType[*store.LostError](err); ok {
-				maps.Copy(stored, lost.Current)
-				continue
-			}
-			if err != nil {
-				return 0, err
-			}
-			f.Stats.Transactions.Add(1)
-			f.Stats.Corrupt.Add(d.repaired)
-			committed = len(f.batch)
+		won, err := f.swap(d)
+		if err != nil {
+			return 0, err
 		}
-		for _, write := range writes {
-			stored[write.Key] = write.Record
+		if f.trouble = ErrContended; !won {
+			continue
 		}
 		for i, c := range f.batch {
 			c.reservation = stored[c.reservationKey]
 			f.lanes.finish(c, errs[i])
 		}
-		break
+		if len(d.changed) == 0 {
+			return 0, nil
+		}
+		return len(f.batch), nil
 	}
-	return committed, nil
 }
+
+func byDeadline(a, b *call) int { return a.deadline.Compare(b.deadline) }
 
 // read returns the batch's counters from the store, and its reservations as
 // their calls know them.
-func (f *flight) read(ctx context.Context) (map[store.Key]store.Record, error) {
+func (f *flight) read() (map[store.Key]store.Record, error) {
 	stored := map[store.Key]store.Record{}
 	var keys []store.Key
 	for _, c := range f.batch {
@@ -150,9 +135,42 @@ func (f *flight) read(ctx context.Context) (map[store.Key]store.Record, error) {
 	}
 	slices.Sort(keys)
 	keys = slices.Compact(keys)
+	ctx, cancel := context.WithDeadline(context.Background(), slices.MaxFunc(f.batch, byDeadline).deadline)
+	defer cancel()
 	records, err := f.store.Read(ctx, keys...)
 	for i, record := range records {
 		stored[keys[i]] = record
 	}
 	return stored, err
+}
+
+// swap tries once to commit a draft, and brings its stored records up to date.
+//
+// A swap that lost was not applied, even if it was resent: it writes reservations
+// that nobody else changes, so the Guard would have recognised them.
+func (f *flight) swap(d *draft) (won bool, err error) {
+	writes := d.writes()
+	if len(writes) == 0 {
+		return true, nil
+	}
+	// The Guard waits out conflicts. It must stop while the first caller listens.
+	deadline := slices.MinFunc(f.batch, byDeadline).deadline.Add(f.headStart() / 2)
+	ctx, cancel := context.WithDeadline(context.Background(), deadline)
+	defer cancel()
+	err = f.store.Swap(ctx, writes...)
+	switch lost, isLost := errors.AsType[*store.LostError](err); {
+	case isLost:
+		maps.Copy(d.stored, lost.Current)
+		return false, nil
+	case errors.Is(err, store.ErrBusy):
+		return false, nil
+	case err != nil:
+		return false, err
+	}
+	for _, write := range writes {
+		d.stored[write.Key] = write.Record
+	}
+	f.Stats.Transactions.Add(1)
+	f.Stats.Corrupt.Add(d.repaired)
+	return true, nil
 }

@@ -53,8 +53,7 @@ func (ls *lanes) join(c *call) {
 			busiest = l
 		}
 	}
-	// A persistent call stands in for one that was let in.
-	full := !c.persistent && (ls.calls > maxCalls || busiest.calls > maxPerCounter)
+	full := ls.calls > maxCalls || busiest.calls > maxPerCounter
 	if !full {
 		if busiest.queue = append(busiest.queue, c); !busiest.flying {
 			busiest.flying = true

@@ -72,26 +72,46 @@ func (s *Service) Reconcile(ctx context.Context, ref Ref, report Report) (Settle
 	if err := report.validate(); err != nil {
 		return Settlement{}, err
 	}
-	c := s.newCall(nil, ref.storeKey())
-	var settlement Settlement
-	c.decide = func(d *draft) (err error) {
-		settlement, err = d.reconcile(c.reservationKey, report)
-		return err
-	}
+	first := s.newReconcile(ref, report)
 	s.background.Go(func() {
-		s.locate(context.WithoutCancel(ctx), c)
-		<-c.done
-		s.publishReconcile(ref, settlement, c.err)
+		ctx := context.WithoutCancel(ctx)
+		if first.run(ctx) != nil && ref.Space == store.GatewaySpace { // a proxy reports only once
+			s.store.Insist(ctx, func(ctx context.Context) error { return s.newReconcile(ref, report).run(ctx) })
+		}
 	})
-	if err := s.await(ctx, c); err != nil {
+	if err := s.await(ctx, first.call); err != nil {
 		return Settlement{}, err
 	}
-	return settlement, nil
+	return first.settlement, nil
 }
 
 // GiveBack reconciles a reservation whose call used nothing.
 func (s *Service) GiveBack(ctx context.Context, ref Ref) (Settlement, error) {
 	return s.Reconcile(ctx, ref, nothingUsed())
+}
+
+// A reconcile is one try at settling a reservation.
+type reconcile struct {
+	*call
+	service    *Service
+	ref        Ref
+	settlement Settlement
+}
+
+func (s *Service) newReconcile(ref Ref, report Report) *reconcile {
+	r := &reconcile{call: s.newCall(nil, ref.storeKey()), service: s, ref: ref}
+	r.decide = func(d *draft) (err error) {
+		r.settlement, err = d.reconcile(r.reservationKey, report)
+		return err
+	}
+	return r
+}
+
+func (r *reconcile) run(ctx context.Context) error {
+	r.service.locate(ctx, r.call)
+	<-r.done
+	r.service.publishReconcile(r.ref, r.settlement, r.err)
+	return r.err
 }
 
 // locate reads a call's reservation, and sends the call to its counters' lane
@@ -104,7 +124,7 @@ func (s *Service) locate(ctx context.Context, c *call) {
 	}
 	c.reservation = stored[0]
 	d := newDraft(map[store.Key]store.Record{c.reservationKey: c.reservation}, s.now())
-	if r, err := d.reservation(c.reservationKey); err == nil && !r.reconciled && d.now.Before(r.expires) && len(r.holds) > 0 {
+	if r, err := d.reservation(c.reservationKey); err == nil && r.live(d.now) && !r.reconciled {
 		c.meters = r.meters()
 		s.lanes.join(c)
 		return
@@ -119,7 +139,7 @@ func (d *draft) reconcile(key store.Key, report Report) (Settlement, error) {
 	}
 	actual := report.usage(r.estimate)
 	switch {
-	case !d.now.Before(r.expires) || len(r.holds) == 0:
+	case !r.live(d.now):
 		return Settlement{Outcome: NotFound}, nil
 	case r.reconciled && r.actual != actual:
 		return Settlement{Outcome: AlreadyReconciled, Estimate: r.estimate, Actual: r.actual, Repeated: true}, nil

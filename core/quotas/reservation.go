@@ -45,6 +45,9 @@ type reservation struct {
 	actual     Usage
 }
 
+// live is false too for one with no holds, which only keeps a late check out.
+func (r reservation) live(now time.Time) bool { return len(r.holds) > 0 && now.Before(r.expires) }
+
 func (r reservation) meters() []meter {
 	meters := make([]meter, len(r.holds))
 	for i, h := range r.holds {

@@ -25,7 +25,7 @@ type Stats struct {
 	Transactions atomic.Uint64 // committed
 	Contended    atomic.Uint64 // calls that ended in ErrContended
 	Shed         atomic.Uint64 // calls that ended in ErrOverloaded
-	Withdrawn    atomic.Uint64 // reservations sent back because their caller never learnt of them
+	Withdrawn    atomic.Uint64 // reservations undone because their caller never learnt of them
 	Corrupt      atomic.Uint64 // counters replaced with spent ones
 }
 

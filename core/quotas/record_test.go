@@ -1,0 +1,96 @@
+package quotas
+
+import (
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gate/gate/core/store"
+)
+
+// What the files in testdata/format1 hold.
+var (
+	sampleTime    = time.Date(2027, 1, 2, 3, 4, 5, 6e6, time.UTC)
+	sampleCounter = counter{window: 77, start: sampleTime, end: sampleTime.Add(time.Hour), reserved: 400, settled: 250}
+	sampleHolds   = []hold{{meter{"quota/t/user/alice", User, small[User]}, 77}, {meter{"quota/t/org/acme", Org, small[Org]}, 78}}
+
+	sampleReservations = map[string]reservation{
+		"open":       {holds: sampleHolds, estimate: Usage{100, 300}, expires: sampleTime.Add(time.Hour)},
+		"reconciled": {holds: sampleHolds, estimate: Usage{100, 300}, expires: sampleTime.Add(time.Hour), reconciled: true, actual: Usage{90, 7}},
+		"withdrawn":  {expires: sampleTime, reconciled: true},
+	}
+)
+
+func sample(tb testing.TB, name string) store.Record {
+	tb.Helper()
+	data, err := os.ReadFile(filepath.Join("testdata", "format1", name+".bin"))
+	require.NoError(tb, err)
+	return store.Record{Revision: "sample", Data: data}
+}
+
+func samplePayload(tb testing.TB, name string) []byte {
+	tb.Helper()
+	payload, err := sample(tb, name).Open()
+	require.NoError(tb, err)
+	return payload
+}
+
+func TestFormat1Opens(t *testing.T) {
+	require.Equal(t, sampleHolds[0].key, alice.storeKey())
+	require.EqualValues(t, "reservation/rest/t/1", Ref{Tenant: "t", ID: "1"}.storeKey())
+	c, err := decodeCounter(sample(t, "counter"))
+	require.NoError(t, err)
+	require.Equal(t, sampleCounter, c)
+	for name, want := range sampleReservations {
+		r, err := decodeReservation(sample(t, name))
+		require.NoError(t, err, name)
+		require.Equal(t, want, r, name)
+	}
+}
+
+func TestTheLargestReservationFitsOneWriteUnit(t *testing.T) {
+	key := store.NewKey(counterKind, strings.Repeat("k", 122))
+	h := hold{meter{key, Org, Limit{MaxTokens, MaxWindow}}, math.MaxInt64}
+	most := Usage{math.MaxInt64 / 2, math.MaxInt64 / 2}
+	stored := reservation{holds: []hold{h, h, h}, estimate: most, expires: sampleTime, reconciled: true, actual: most}.encode()
+	const attributes = 64 // their names, and the expiry
+	require.LessOrEqual(t, len(key)+len(stored.Revision)+len(stored.Data)+attributes, 1024)
+}
+
+// FuzzRecords runs a reconcile and a check on whatever the records hold. What
+// they write must open again, and the check must respect the limit.
+func FuzzRecords(f *testing.F) {
+	for name := range sampleReservations {
+		f.Add(samplePayload(f, "counter"), samplePayload(f, name), int64(500))
+	}
+	f.Fuzz(func(t *testing.T, counterPayload, reservationPayload []byte, actual int64) {
+		old, fresh := Ref{ID: "old"}.storeKey(), Ref{ID: ReservationID(uuid.NewString())}.storeKey()
+		m := sampleHolds[0].meter
+		d := newDraft(map[store.Key]store.Record{
+			m.key: store.NewRecord(counterPayload, sampleTime), old: store.NewRecord(reservationPayload, sampleTime),
+		}, sampleTime)
+		if _, err := d.reconcile(old, Report{Input: new(max(actual, 0))}); err != nil {
+			require.ErrorIs(t, err, store.ErrCorrupt)
+		}
+		decision, err := d.reserve(fresh, []meter{m}, Usage{Input: 1}, time.Hour)
+		require.NoError(t, err)
+		if decision.Allowed {
+			require.LessOrEqual(t, d.counters[m.key].used(), m.limit.Tokens)
+			require.Positive(t, d.counters[m.key].used())
+		}
+		for _, write := range d.writes() {
+			if _, isCounter := d.counters[write.Key]; isCounter {
+				_, err = decodeCounter(write.Record)
+			} else {
+				_, err = decodeReservation(write.Record)
+			}
+			require.NoError(t, err, write.Key)
+		}
+	})
+}

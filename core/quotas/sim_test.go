@@ -1,0 +1,219 @@
+package quotas
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/gate/gate/core/store"
+	"github.com/gate/gate/core/store/simstore"
+	"github.com/gate/gate/internal/memstore"
+)
+
+var (
+	simDefaults = Limits{User: {400, time.Second}, Agent: {300, time.Hour}, Org: {700, 2 * time.Second}}
+	// simChange is a policy that comes into force in mid-run.
+	simChange = Overrides{{Level: User}: {Tokens: 200, Window: 3 * time.Second}, {Level: Org}: {Tokens: 900, Window: time.Second}}
+)
+
+// A plant is a bug put in from outside. The zero value is none.
+type plant struct {
+	backing  func(simstore.Backing) simstore.Backing
+	replica  func(store.Store) store.Store
+	defaults *Limits // of the first replica
+}
+
+// A simulation is a few clients in one org, spending through 1 to 8 replicas.
+type simulation struct {
+	services []*Service
+	resets   bool
+
+	mu         sync.Mutex
+	admissions map[Ref]Usage
+	reconciles map[Ref][]Settlement
+	failures   int // of checks
+}
+
+func (p plant) simulate(t *testing.T, seed uint64) error {
+	r := simstore.Rand(seed, 0)
+	var backing simstore.Backing = &memstore.Store{}
+	if p.backing != nil {
+		backing = p.backing(backing)
+	}
+	world := simstore.New(seed, backing)
+	world.SetFaults(simstore.RandomFaults(r))
+	change := time.Now().Add(simstore.Between(r, 0, 3*time.Second))
+	policyAt := func(when time.Time) Overrides { return map[bool]Overrides{true: simChange}[when.After(change)] }
+	s := &simulation{resets: r.IntN(3) == 0, admissions: map[Ref]Usage{}, reconciles: map[Ref][]Settlement{}}
+	a := &auditor{
+		maxSkew:  time.Duration(r.IntN(3)) * 200 * time.Millisecond,
+		counters: map[store.Key]counter{}, reservations: map[store.Key]reservation{},
+		limit: func(key store.Key) Limit {
+			var scope Scope
+			_ = scope.Level.UnmarshalText([]byte(key.Parts()[1]))
+			// A call keeps the limit that it began under.
+			then, now := policyAt(time.Now().Add(-2*timeout)).limit(scope, simDefaults), policyAt(time.Now()).limit(scope, simDefaults)
+			return Limit{Tokens: max(then.Tokens, now.Tokens), Window: min(then.Window, now.Window)}
+		},
+	}
+	if s.resets {
+		a.everReset = acme.storeKey()
+	}
+	world.OnApply(a.apply)
+	replicas := make([]*simstore.Replica, 1+r.IntN(8))
+	for i := range replicas {
+		replicas[i] = world.Replica()
+		var path store.Store = replicas[i]
+		if p.replica != nil {
+			path = p.replica(path)
+		}
+		s.services = append(s.services, newTestService(path, simDefaults, func() Overrides { return policyAt(time.Now()) }, replicas[i].Now))
+	}
+	if p.defaults != nil {
+		s.services[0].config.Defaults = *p.defaults
+	}
+	for round := range uint64(2) {
+		var clients sync.WaitGroup
+		for client := range uint64(6) {
+			clients.Go(func() { s.client(t.Context(), simstore.Rand(seed, 1+6*round+client)) })
+		}
+		world.Stir(r, replicas, a.maxSkew, time.Second)
+		clients.Wait()
+		time.Sleep(store.Grace + time.Minute)
+		world.Sweep()
+	}
+	world.Settle()
+	s.compareAnswers(a)
+	return errors.Join(a.faults...)
+}
+
+// A client reconciles most of its reservations, some of them twice at once.
+func (s *simulation) client(ctx context.Context, r *rand.Rand) {
+	rest := func() {
+		time.Sleep(simstore.Between(r, 0, []time.Duration{5 * time.Millisecond, 800 * time.Millisecond}[r.IntN(3)/2]))
+	}
+	pick := func() (*Service, time.Duration) {
+		return s.services[r.IntN(len(s.services))], []time.Duration{25 * time.Millisecond, time.Minute}[min(r.IntN(6), 1)]
+	}
+	for range 3 {
+		rest()
+		req := Request{
+			Space:  []store.Space{store.RESTSpace, store.GatewaySpace}[r.IntN(2)],
+			Tenant: "t", User: fmt.Sprint(r.IntN(3)), Agent: []string{"", "", "planner"}[r.IntN(3)], Org: []string{"", "acme", "acme"}[r.IntN(3)],
+			Estimate: Usage{r.Int64N(100), r.Int64N(100)},
+		}
+		service, patience := pick()
+		ref, admitted := s.check(ctx, service, patience, req)
+		rest()
+		if s.resets && r.IntN(6) == 0 {
+			_, _ = service.Reset(ctx, acme) // the auditor sees what came of it
+		}
+		var reports sync.WaitGroup
+		for n := r.IntN(3); admitted && n > 0; n-- {
+			service, patience := pick()
+			report := used(r.Int64N(2)*60, r.Int64N(2)*90)
+			reports.Go(func() { s.reconcile(ctx, service, patience, ref, report) })
+			time.Sleep(time.Microsecond)
+		}
+		reports.Wait()
+	}
+}
+
+func (s *simulation) check(ctx context.Context, service *Service, patience time.Duration, req Request) (Ref, bool) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	d, err := service.Check(ctx, req)
+	ref := Ref{Space: req.Space, Tenant: req.Tenant, ID: d.ReservationID}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err != nil {
+		s.failures++
+	} else if d.Allowed {
+		s.admissions[ref] = req.Estimate
+	}
+	return ref, d.Allowed
+}
+
+func (s *simulation) reconcile(ctx context.Context, service *Service, patience time.Duration, ref Ref, report Report) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	settlement, _ := service.Reconcile(ctx, ref, report) // a failure is the zero Settlement
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.reconciles[ref] = append(s.reconciles[ref], settlement)
+}
+
+// compareAnswers holds what clients were told to what was written. A failed
+// call may count once or not at all.
+func (s *simulation) compareAnswers(a *auditor) {
+	if unheard := len(a.reservations) - len(s.admissions); unheard > s.failures {
+		a.fault(errAnswer, "%d reservations for %d failed checks", unheard, s.failures)
+	}
+	for ref, estimate := range s.admissions {
+		r := a.reservations[ref.storeKey()]
+		if len(r.holds) == 0 || r.estimate != estimate || r.reconciled && len(s.reconciles[ref]) == 0 {
+			a.fault(errAnswer, "admitted for %v, but %s is %+v", estimate, ref.ID, r)
+		}
+		firsts := 0
+		for _, told := range s.reconciles[ref] {
+			if told.Outcome == Reconciled && !told.Repeated {
+				firsts++
+			}
+			if told.Outcome != 0 && (told.Outcome == NotFound || !r.reconciled || told.Actual != r.actual || firsts > 1) {
+				a.fault(errAnswer, "told %+v, but %s is %+v", told, ref.ID, r)
+			}
+		}
+	}
+}
+
+func TestSimulation(t *testing.T) { simstore.Run(t, plant{}.simulate) }
+
+// A recharger answers a lost reply by adding its counters' changes once more.
+type recharger struct{ store.Store }
+
+func (s recharger) Swap(ctx context.Context, writes ...store.Write) error {
+	before, readErr := s.Read(ctx, writes[0].Key)
+	err := s.Store.Swap(ctx, writes...)
+	if readErr != nil || !errors.Is(err, store.ErrUnknown) || writes[0].Key.Kind() != counterKind {
+		return err
+	}
+	old, _ := decodeCounter(before[0])
+	again, _ := decodeCounter(writes[0].Record)
+	again.reserved += max(again.reserved-old.reserved, 0)
+	_ = s.Store.Swap(ctx, store.Write{Key: writes[0].Key, Expect: writes[0].Record.Revision, Record: again.encode(time.Now())})
+	return err
+}
+
+// An optimist takes a swap with no reply as applied.
+type optimist struct{ store.Store }
+
+func (s optimist) Swap(ctx context.Context, writes ...store.Write) error {
+	if err := s.Store.Swap(ctx, writes...); !errors.Is(err, store.ErrUnknown) {
+		return err
+	}
+	return nil
+}
+
+func TestCheckersCatchPlantedBugs(t *testing.T) {
+	unconditional := plant{backing: func(b simstore.Backing) simstore.Backing { return simstore.Unconditional{Backing: b} }}
+	generous, hasty := simDefaults, simDefaults
+	generous[Agent].Tokens += 20
+	hasty[Agent].Window = time.Second
+	for name, row := range map[string]struct {
+		plant
+		want error
+	}{
+		"a skipped condition loses a charge":   {unconditional, errSum},
+		"a skipped condition reconciles twice": {unconditional, errRewritten},
+		"a retry charges again":                {plant{replica: func(s store.Store) store.Store { return recharger{s} }}, errSum},
+		"an unknown swap admits":               {plant{replica: func(s store.Store) store.Store { return optimist{s} }}, errAnswer},
+		"a replica allows a little more":       {plant{defaults: &generous}, errOverLimit},
+		"a replica ends a window early":        {plant{defaults: &hasty}, errCutShort},
+	} {
+		t.Run(name, func(t *testing.T) { simstore.Catches(t, row.want, row.simulate) })
+	}
+}
