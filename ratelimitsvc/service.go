@@ -126,7 +126,7 @@ func (s *Service) answer(ctx context.Context, c *call, record telemetry.Call) er
 	if reply.headers.ToClient || reply.headers.ToBackend {
 		reply.tightest = s.config.Rules.Tightest(&reply.Verdict)
 	}
-	if s.config.Echo && !request.TooLarge {
+	if s.config.Echo && len(reply.Statuses) > 0 {
 		reply.echo = echo(request, &reply.Verdict)
 	}
 	if reply.Reason == "" {

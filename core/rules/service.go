@@ -66,7 +66,10 @@ func (s *Service) Decide(ctx context.Context, r *Request, v *Verdict) {
 	case r.TooLarge:
 		v.Reason = TooLarge
 	default:
-		s.plan(d, r, v, s.matchAll(live, d, r, v))
+		if s.plan(d, r, v, s.matchAll(live, d, r, v)); len(v.checks) > MaxCounters {
+			v.Statuses, v.Reason = v.Statuses[:0], TooLarge
+			break
+		}
 		s.charge(ctx, d, v)
 		for i := range v.Statuses {
 			live.count(&v.Statuses[i], r.Descriptors[i].Entries)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"sync/atomic"
 
 	"github.com/gate/gate/core/rules"
 	"github.com/gate/gate/internal/configfile"
@@ -16,6 +17,8 @@ type rlsParts struct {
 	// rules has the live rule set, and names a descriptor's counters.
 	rules              *rules.Service
 	rlsJSON, rlsConfig http.Handler
+
+	goodRuleLoads, badRuleLoads atomic.Uint64
 }
 
 func (a *app) openRLS(context.Context) error {
@@ -36,7 +39,10 @@ func (a *app) openRLS(context.Context) error {
 		Telemetry: a.telemetry.RLS,
 	})
 	service.Register(a.grpc)
-	a.metrics.MustRegister(service)
+	a.metrics.MustRegister(service,
+		telemetry.Counter("ratelimit_service_config_load_success", "Loads of the rules that had no error.", nil, &a.goodRuleLoads),
+		telemetry.Counter("ratelimit_service_config_load_error", "Loads of the rules that had an error.", nil, &a.badRuleLoads),
+	)
 	a.rlsJSON, a.rlsConfig = http.HandlerFunc(service.ServeJSON), http.HandlerFunc(service.ServeConfig)
 	if s.Shadow {
 		a.log.Warn("SHADOW_MODE is on: rules count and refuse nothing")
@@ -72,9 +78,11 @@ func (a *app) applyRules(loaded rulefile.Result) {
 	a.rules.Replace(loaded.Set)
 	hash := telemetry.Hash(loaded.Digests...)
 	if err := loaded.Problems.Err(); err != nil {
+		a.badRuleLoads.Add(1)
 		a.telemetry.LoadFailed(telemetry.Rules, err)
 		a.telemetry.InForce(telemetry.Rules, hash)
 	} else {
+		a.goodRuleLoads.Add(1)
 		a.telemetry.Loaded(telemetry.Rules, hash)
 	}
 }

@@ -1,0 +1,141 @@
+package ratelimitsvc
+
+import (
+	"context"
+	"encoding/json"
+	"testing"
+	"time"
+
+	rlsv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
+	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc/metadata"
+
+	"github.com/gate/gate/core/events"
+	"github.com/gate/gate/core/rules"
+)
+
+func withHeaders() setup {
+	return setup{service: Config{Headers: Headers{ToClient: true, Limit: "Limit", Remaining: "Remaining", Reset: "Reset"}}}
+}
+
+func TestHeadersDescribeTheLastRefusalOrElseTheLeastLeft(t *testing.T) {
+	for name, c := range map[string]struct {
+		asked []*descriptor
+		want  []string
+	}{
+		"the least left":         {list(of("roomy"), of("daily")), list("Limit: 2", "Remaining: 1", "Reset: 86400")},
+		"the first of equals":    {list(of("hourly"), of("hard")), list("Limit: 1", "Remaining: 0", "Reset: 3600")},
+		"a shadow rule":          {list(of("roomy"), costing(5, "shadow")), list("Limit: 1", "Remaining: 0", "Reset: 60")},
+		"nothing that's counted": {list(of("free"), of("unmatched")), nil},
+		"the last ordinary refusal": {
+			list(costing(2, "hard"), costing(11, "roomy"), costing(3, "daily"), of("hourly")),
+			list("Limit: 10", "Remaining: 0", "Reset: 60", "Retry-After: 60"),
+		},
+	} {
+		simulate(t, withHeaders(), modes, func(t *testing.T, g *gate) {
+			reply := g.ask(c.asked...)
+			assert.Equal(t, c.want, lines(reply.GetResponseHeadersToAdd()), name)
+			assert.Empty(t, reply.GetRequestHeadersToAdd())
+		})
+	}
+}
+
+func TestHeadersCanGoToTheBackendAlone(t *testing.T) {
+	s := withHeaders()
+	s.service.Headers.ToClient, s.service.Headers.ToBackend = false, true
+	simulate(t, s, tenAMinute, func(t *testing.T, g *gate) {
+		reply := g.ask(of("user=a"))
+		assert.Equal(t, list("Limit: 10", "Remaining: 9", "Reset: 60"), lines(reply.GetRequestHeadersToAdd()))
+		assert.Empty(t, reply.GetResponseHeadersToAdd())
+	})
+}
+
+func metadataJSON(t *testing.T, reply *response) string {
+	text, err := json.Marshal(reply.GetDynamicMetadata().AsMap())
+	require.NoError(t, err)
+	return string(text)
+}
+
+func TestARefusalExplainsItselfToEnvoyAndTheLog(t *testing.T) {
+	simulate(t, setup{}, `descriptors: [{key: tier, value: free, descriptors: [{key: client, rate_limit: {unit: minute}}]}]`,
+		func(t *testing.T, g *gate) {
+			ctx := metadata.NewIncomingContext(t.Context(), metadata.Pairs("x-request-id", "id-\xff"))
+			reply, err := g.send(ctx, inDomain(of("tier=free", "client=acme")))
+			require.NoError(t, err)
+			assert.JSONEq(t, `{"request_id": "id-\ufffd", "tenant": "acme", "rule": "d.tier_free.client",
+				"bucket": "rls/d/tier/free/client/acme/60s", "reason": "rate_limit_exceeded"}`, metadataJSON(t, reply))
+			assert.Contains(t, g.log.String(), "tenant=acme rule=d.tier_free.client bucket=rls/d/tier/free/client/acme/60s reason=rate_limit_exceeded")
+			assert.Nil(t, g.ask(of("tier=paid")).GetDynamicMetadata())
+		})
+}
+
+func TestCredentialsAndQueryStringsAreCountedButNeverShown(t *testing.T) {
+	simulate(t, setup{}, `descriptors: [{key: "*", detailed_metric: true, rate_limit: {unit: day, requests_per_unit: 1}}]`, func(t *testing.T, g *gate) {
+		for _, entry := range list("X-Api-Key=hush", "authorization=Basic hush", "client=Bearer hush", "path=/search?q=hush") {
+			assert.Equal(t, 1, g.admitted(2, of(entry)))
+			assert.Equal(t, 1, g.admitted(2, of(entry+"2")))
+			assert.NotContains(t, metadataJSON(t, g.ask(of(entry))), "hush")
+		}
+		assert.Contains(t, g.log.String(), "bucket=rls/d/path/%2Fsearch%3F")
+		assert.NotContains(t, g.log.String(), "hush")
+		for labels := range g.series("total_hits") {
+			assert.NotContains(t, labels, "hush")
+		}
+	})
+}
+
+func TestEchoReturnsTheRequestAndTheMetadataOfRulesThatPassed(t *testing.T) {
+	simulate(t, setup{service: Config{Echo: true}}, `descriptors:
+  - {key: a, detailed_metric: true, rate_limit: {unit: day, requests_per_unit: 9}, metadata: {pool: a, nested: {a: 1, both: [a]}, live: yes}}
+  - {key: b, rate_limit: {unit: day, requests_per_unit: 9}, metadata: {pool: b, nested: {b: 2.5, both: b}, none: ~}}
+  - {key: spent, quota_mode: true, rate_limit: {unit: day}, metadata: {spent: true}}
+  - {key: spare, quota_mode: true, rate_limit: {unit: day, requests_per_unit: 9}}
+  - {key: free, rate_limit: {unlimited: true}, metadata: {free: true}}`, func(t *testing.T, g *gate) {
+		request := inDomain(of("a=1"), costing(0, "b=2"), of("spent"), of("spare"), of("free"), overriding(5, typev3.RateLimitUnit_DAY, "x=y", "z"))
+		request.HitsAddend = 2
+		reply, err := g.send(t.Context(), request)
+		require.NoError(t, err)
+		assert.JSONEq(t, `{"domain": "d", "hitsAddend": 2,
+			"descriptors": [{"entries": ["a=1"]}, {"entries": ["b=2"], "hitsAddend": 0}, {"entries": ["spent="]}, {"entries": ["spare="]},
+				{"entries": ["free="]}, {"entries": ["x=y", "z="], "limit": "requests_per_unit:5 unit:DAY"}],
+			"metadata": {"pool": "a", "live": true, "none": null, "nested": {"a": 1, "b": 2.5, "both": ["a"]}}}`, metadataJSON(t, reply))
+
+		assert.JSONEq(t, `{"domain": "d", "descriptors": [{"entries": ["a=1"]}, {"entries": ["spent="]}],
+			"metadata": {"pool": "a", "live": true, "nested": {"a": 1, "both": ["a"]}},
+			"rule": "d.spent", "bucket": "rls/d/spent//86400s", "reason": "quota_exceeded"}`,
+			metadataJSON(t, g.ask(of("a=1"), of("spent"))), "an earlier merge must leave the rules as they were")
+	})
+}
+
+func TestReportsGoToTheGatewayAndAreNeverLimited(t *testing.T) {
+	var costs []uint64
+	report := func(_ context.Context, r *rules.Request) { costs = append(costs, r.Cost(&r.Descriptors[0])) }
+	simulate(t, setup{service: Config{Reports: report}}, tenAMinute, func(t *testing.T, g *gate) {
+		g.ask(costing(11, "user=a"))
+		reply, err := g.send(t.Context(), &rlsv3.RateLimitRequest{Domain: rules.ReportDomain, Descriptors: list(costing(1234, "user=a"))})
+		require.NoError(t, err)
+		assert.Equal(t, list(ok, ok), append(statusCodes(reply), reply.GetOverallCode()))
+		assert.Equal(t, list[uint64](1234), costs)
+	})
+}
+
+func TestDecisionsAreTalliedByBucket(t *testing.T) {
+	simulate(t, setup{}, modes, func(t *testing.T, g *gate) {
+		subscription := g.config.Events.Subscribe(100)
+		go g.config.Events.Run(t.Context())
+		g.admitted(4, costing(4, "roomy=a"))
+		g.admitted(3, of("shadow=a"), of("unmatched"))
+		time.Sleep(2 * time.Second)
+		subscription.Close()
+		var summaries []events.Event
+		for record := range subscription.Events() {
+			summaries = append(summaries, record.Event)
+		}
+		assert.ElementsMatch(t, []events.Event{
+			events.Summary{Subject: events.Subject{Face: events.RLS, Rule: "d.roomy", Bucket: "rls/d/roomy/a/60s"}, Allowed: 2, Refused: 2, Cost: 8},
+			events.Summary{Subject: events.Subject{Face: events.RLS, Rule: "d.shadow", Bucket: "rls/d/shadow/a/60s"}, Allowed: 3, Shadowed: 2, Cost: 3},
+		}, summaries)
+	})
+}
