@@ -1,4 +1,4 @@
-// The bucket's level as a line, over bars of the requests in each half second.
+// The bucket's level as a line, above bars of the requests in each half second.
 class Chart {
   static span = 30_000;
   static slot = 500;
@@ -36,7 +36,7 @@ class Chart {
     const style = getComputedStyle(canvas);
     const now = performance.now();
     const most = Math.max(1, ...this.levels.map((level) => level.limit));
-    const box = { left: 40, right: width - 6, top: 8, bottom: height - 22 };
+    const box = { left: 40, right: width - 6, top: 8, bottom: height - 72, floor: height - 22 };
     const view = {
       ...box, now, most,
       colour: (name) => style.getPropertyValue(`--${name}`),
@@ -51,7 +51,7 @@ class Chart {
     this.drawDecisions(view);
   }
 
-  drawAxes({ left, right, bottom, now, most, colour, x, y }) {
+  drawAxes({ left, right, floor, now, most, colour, x, y }) {
     const { pen } = this;
     const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
     pen.font = "11px system-ui, sans-serif";
@@ -62,8 +62,10 @@ class Chart {
       pen.fillStyle = colour("faint");
       pen.fillText(compact.format(most * share), left - 8, y(share) + 4);
     }
+    pen.fillText("calls", left - 8, floor - 12);
     for (let ago = 0; ago < Chart.span; ago += 5_000) {
-      pen.fillText(ago ? `${ago / 1000} s` : "now", x(now - ago), bottom + 17);
+      pen.textAlign = ago ? "center" : "right";
+      pen.fillText(ago ? `${ago / 1000} s` : "now", x(now - ago), floor + 17);
     }
   }
 
@@ -90,14 +92,14 @@ class Chart {
     pen.stroke(line);
   }
 
-  drawDecisions({ top, bottom, now, most, colour, x }) {
+  drawDecisions({ bottom, floor, now, colour, x }) {
     const { pen, slots } = this;
-    const busiest = Math.max(most, ...[...slots.values()].map((counts) => counts.allowed + counts.refused));
+    const busiest = Math.max(10, ...[...slots.values()].map((counts) => counts.allowed + counts.refused));
     for (const [at, counts] of slots) {
       if (at < now - Chart.span - Chart.slot) slots.delete(at);
-      let base = bottom;
+      let base = floor;
       for (const [count, tone] of [[counts.allowed, "good"], [counts.refused, "bad"]]) {
-        const tall = count && Math.max(3, (count / busiest) * (bottom - top) * 0.6);
+        const tall = count && Math.max(3, (count / busiest) * (floor - bottom - 10));
         base -= tall;
         pen.fillStyle = colour(tone);
         pen.fillRect(x(at), base, x(at + Chart.slot) - x(at) - 3, tall);

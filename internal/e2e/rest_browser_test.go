@@ -102,7 +102,7 @@ func (b *restBrowser) fill(name, value string) {
 
 func (b *restBrowser) openDashboard(c restClient) {
 	b.t.Helper()
-	b.run(chromedp.EmulateViewport(1120, 850), chromedp.Navigate(c.gate.URL+"/dashboard"))
+	b.run(chromedp.EmulateViewport(1120, 830), chromedp.Navigate(c.gate.URL+"/dashboard"))
 	b.awaitText("#link", "Live")
 	b.await(`document.querySelector("[name=capacity]").value === "100"`)
 	b.awaitText("#tokens", "100")
