@@ -1,0 +1,185 @@
+package e2e
+
+import (
+	"bufio"
+	"compress/gzip"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gate/gate/internal/rig"
+)
+
+// gatewayPrompt is 40 bytes, so it is estimated at 10 tokens in and 390 out.
+const gatewayPrompt = `{"model":"m","max_tokens":390,"p":"hey"}`
+
+const (
+	gatewayJSON   = "application/json"
+	gatewayEvents = "text/event-stream; charset=utf-8"
+
+	gatewayOpenAIPlain = `{"choices":[],"usage":{"prompt_tokens":12,"completion_tokens":30,"total_tokens":42}}`
+	gatewayOpenAIStart = "data: {\"choices\":[{\"delta\":{\"content\":\"Hi\"}}],\"usage\":null}\n\n"
+	gatewayOpenAIEnd   = "data: {\"choices\":[],\"usage\":{\"prompt_tokens\":12,\"completion_tokens\":30,\"total_tokens\":42}}\n\ndata: [DONE]\n\n"
+
+	gatewayAnthropicStart = "event: message_start\ndata: {\"type\":\"message_start\",\"message\":{\"usage\":{\"input_tokens\":%d,\"cache_read_input_tokens\":0,\"output_tokens\":1}}}\n\n"
+	gatewayAnthropicEnd   = "event: message_delta\ndata: {\"type\":\"message_delta\",\"usage\":{\"output_tokens\":30}}\n\nevent: message_stop\ndata: {\"type\":\"message_stop\"}\n\n"
+)
+
+// used reads a counter through REST, by reserving nothing.
+func (s gatewayStack) used(t *testing.T, user, level string, limit int) int {
+	var answer struct{ RemainingTokens map[string]int }
+	reply := rig.Post(t, s.gates[0].URL+"/v1/quota/check",
+		fmt.Sprintf(`{"userId":%q,"orgId":"key_admin","estimatedInputTokens":0}`, user), "X-Api-Key", gatewayKey)
+	require.Equal(t, http.StatusOK, reply.Status, reply.Body)
+	reply.Decode(t, &answer)
+	return limit - answer.RemainingTokens[level]
+}
+
+func TestGatewayReservesBeforeTheCall(t *testing.T) {
+	for name, answer := range map[string][2]string{
+		"plain":    {gatewayJSON, gatewayOpenAIPlain},
+		"streamed": {gatewayEvents, gatewayOpenAIStart + gatewayOpenAIEnd},
+	} {
+		t.Run(name, func(t *testing.T) {
+			release := make(chan struct{})
+			s := gatewayStart(t, func(w http.ResponseWriter, r *http.Request) {
+				gatewayHold(r, release)
+				w.Header().Set("Content-Type", answer[0])
+				_, _ = io.WriteString(w, answer[1])
+			}).behind(t, gatewayLLMConfig)
+
+			replies := gatewayParallel(t, 10, s.URL+"/v1/chat/completions", gatewayPrompt, "X-Api-Key", gatewayKey, "X-User-Id", "trial")
+			for range 8 {
+				reply := <-replies
+				gatewayRefused(t, reply, http.StatusTooManyRequests, "quota_exceeded")
+				assert.Contains(t, reply.Body, `"exceededLevel":"user"`)
+				assert.NotEmpty(t, reply.Header.Get("Retry-After"))
+			}
+			assert.Equal(t, 800, s.used(t, "trial", "user", 1000))
+			close(release)
+			for range 2 {
+				assert.Equal(t, answer[1], (<-replies).Body)
+			}
+			s.awaitReports(t, 10)
+			assert.Len(t, s.backend.Requests(), 2)
+			assert.Equal(t, 84, s.used(t, "trial", "user", 1000))
+			assert.Equal(t, 84, s.used(t, "trial", "org", 10_000_000))
+			assert.Contains(t, s.AwaitAccessLog(t, "quota_exceeded"), `"bucket":"quota/user=trial"`)
+		})
+	}
+}
+
+func TestGatewayChargesRealUsage(t *testing.T) {
+	const estimate, limit = 400, 5_000_000
+	large := `{"data":"` + strings.Repeat("x", 3_000_000) + `","usage":{"prompt_tokens":7,"total_tokens":7}}`
+	completed := `data: {"response":{"output":"` + strings.Repeat("x", 100_000) + `","usage":{"input_tokens":12,"output_tokens":30}}}` + "\n\n"
+	calls := map[string]struct {
+		status     int
+		kind, body string
+		then       string // "hang" until the client hangs up, or "reset"
+		charged    int
+		missing    bool
+	}{
+		"OpenAI":             {200, gatewayJSON, gatewayOpenAIPlain, "", 42, false},
+		"OpenAI streamed":    {200, gatewayEvents, gatewayOpenAIStart + gatewayOpenAIEnd, "", 42, false},
+		"OpenAI responses":   {200, gatewayEvents, completed, "", 42, false},
+		"Anthropic":          {200, gatewayJSON, `{"usage":{"input_tokens":12,"output_tokens":30}}`, "", 42, false},
+		"Anthropic streamed": {200, gatewayEvents, fmt.Sprintf(gatewayAnthropicStart, 12) + gatewayAnthropicEnd, "", 42, false},
+		"Anthropic cached": {
+			200, gatewayJSON, `{"usage":{"input_tokens":2,"cache_creation_input_tokens":100,"cache_read_input_tokens":1000,"output_tokens":30}}`, "", 1132, false,
+		},
+		"a charset":           {200, "application/json; charset=utf-8", gatewayOpenAIPlain, "", 42, false},
+		"3 MB of embeddings":  {200, gatewayJSON, large, "", 7, false},
+		"zero":                {200, gatewayJSON, `{"usage":{"prompt_tokens":0,"completion_tokens":0}}`, "", 0, false},
+		"far over":            {200, gatewayJSON, `{"usage":{"prompt_tokens":0,"completion_tokens":1234567}}`, "", 1234567, false},
+		"no usage":            {200, gatewayJSON, `{"choices":[]}`, "", estimate, true},
+		"no usage streamed":   {200, gatewayEvents, gatewayOpenAIStart + "data: [DONE]\n\n", "", estimate, true},
+		"refused":             {429, gatewayJSON, `{"error":{}}`, "", 0, false},
+		"overloaded":          {529, gatewayJSON, `{"error":{}}`, "", 0, false},
+		"an error with usage": {400, gatewayJSON, gatewayOpenAIPlain, "", 42, false},
+		"reset":               {0, "", "", "reset", estimate, true},
+
+		"hang-up before the answer":   {0, "", "", "hang", estimate, true},
+		"hang-up on OpenAI":           {200, gatewayEvents, gatewayOpenAIStart, "hang", estimate, true},
+		"hang-up after running usage": {200, gatewayEvents, gatewayOpenAIEnd, "hang", 12 + 390, false},
+		"hang-up with little input":   {200, gatewayEvents, fmt.Sprintf(gatewayAnthropicStart, 3), "hang", estimate, true},
+		"hang-up with much input":     {200, gatewayEvents, fmt.Sprintf(gatewayAnthropicStart, 900), "hang", 900 + 390, true},
+	}
+	s := gatewayStart(t, func(w http.ResponseWriter, r *http.Request) {
+		call := calls[r.Header.Get("X-User-Id")]
+		if call.status != 0 {
+			w.Header().Set("Content-Type", call.kind)
+			out := io.Writer(w)
+			if r.Header.Get("Accept-Encoding") != "" {
+				w.Header().Set("Content-Encoding", "gzip")
+				zipped := gzip.NewWriter(w)
+				defer zipped.Close()
+				out = zipped
+			}
+			w.WriteHeader(call.status)
+			_, _ = io.WriteString(out, call.body)
+			_ = http.NewResponseController(w).Flush()
+		}
+		if call.then == "hang" {
+			<-r.Context().Done()
+		} else if call.then == "reset" {
+			panic(http.ErrAbortHandler)
+		}
+	}, rig.Env{"TOKEN_QUOTA_USER_LIMIT": fmt.Sprint(limit)}).behind(t, gatewayLLMConfig)
+
+	sent := 0
+	for user, call := range calls {
+		t.Run(user, func(t *testing.T) {
+			missing := s.sum(t, "gate_usage_missing_total")
+			// Each asks for gzip, which would hide its usage.
+			conn := s.dial(t, fmt.Sprintf("POST /v1/x HTTP/1.1\r\nHost: llm\r\nX-Api-Key: %s\r\nX-User-Id: %s\r\nAccept-Encoding: gzip\r\nContent-Length: 40\r\n\r\n%s",
+				gatewayKey, user, gatewayPrompt))
+			sent++
+			rig.Await(t, "the call to arrive", func() bool { return len(s.reached("X-User-Id", user)) == 1 })
+			if call.status != 0 {
+				response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+				require.NoError(t, err)
+				defer response.Body.Close()
+				assert.Equal(t, call.status, response.StatusCode)
+				// On a stream that hangs, this also shows that Envoy holds no event back.
+				body := make([]byte, len(call.body))
+				_, err = io.ReadFull(response.Body, body)
+				require.NoError(t, err)
+				gatewaySameBytes(t, call.body, string(body))
+			}
+			if call.then == "hang" {
+				require.NoError(t, conn.Close())
+			}
+			s.awaitReports(t, sent)
+			assert.Equal(t, call.charged, s.used(t, user, "user", limit))
+			assert.Equal(t, call.missing, s.sum(t, "gate_usage_missing_total") > missing)
+		})
+	}
+	t.Run("the provider is down", func(t *testing.T) {
+		down := s
+		down.backend = &rig.Backend{Addr: rig.FreeAddr(t)}
+		down = down.behind(t, gatewayLLMConfig)
+		assert.Equal(t, http.StatusServiceUnavailable, rig.Post(t, down.URL+"/v1/x", gatewayPrompt, "X-Api-Key", gatewayKey, "X-User-Id", "down").Status)
+		down.awaitReports(t, 1)
+		assert.Zero(t, s.used(t, "down", "user", limit))
+	})
+	assert.Zero(t, s.sum(t, "gate_stream_reports_failed_total"))
+}
+
+func TestGatewayOrgOutlastsChangedHeaders(t *testing.T) {
+	s := gatewayStart(t, nil, rig.Env{"TOKEN_QUOTA_ORG_LIMIT": "1000"}).behind(t, gatewayLLMConfig)
+	call := func(headers ...string) rig.Reply {
+		return rig.Post(t, s.URL+"/v1/x", gatewayPrompt, append(headers, "X-Api-Key", gatewayKey)...)
+	}
+	assert.Equal(t, http.StatusOK, call("X-User-Id", "a").Status)
+	assert.Equal(t, http.StatusOK, call().Status)
+	third := call("X-User-Id", "c", "X-Org-Id", "other")
+	gatewayRefused(t, third, http.StatusTooManyRequests, "quota_exceeded")
+	assert.Contains(t, third.Body, `"exceededLevel":"org"`)
+	gatewayRefused(t, rig.Post(t, s.URL+"/v1/x", `{"max_tokens":5000}`, "X-Api-Key", gatewayKey), http.StatusBadRequest, "validation_error")
+}
