@@ -45,7 +45,7 @@ func (f *File) commitSwaps() {
 		select {
 		case first := <-f.swaps:
 			group := f.gather(first)
-			err := f.commit(group)
+			err := survive(func() error { return f.commit(group) })
 			for _, s := range group {
 				if err != nil {
 					s.outcome = err // even for a loser, whose winner may not stand

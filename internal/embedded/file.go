@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strconv"
 	"time"
 
@@ -29,7 +30,10 @@ const (
 	lockWait = time.Second
 )
 
-var errClosed = errors.New("the embedded store is closed")
+var (
+	errClosed  = errors.New("the embedded store is closed")
+	errDamaged = errors.New("the file is damaged; restore it, or move it away to start empty")
+)
 
 // A File holds tables. It is safe for concurrent use.
 type File struct {
@@ -45,24 +49,30 @@ func Open(folder string) (*File, error) {
 		return nil, err
 	}
 	path := filepath.Join(folder, FileName)
-	// The free list is rebuilt on opening, which saves writing it in every commit.
-	db, err := bolt.Open(path, 0o600, &bolt.Options{Timeout: lockWait, NoFreelistSync: true, FreelistType: bolt.FreelistMapType})
+	var db *bolt.DB
+	err := survive(func() (err error) {
+		db, err = bolt.Open(path, 0o600, &bolt.Options{Timeout: lockWait, FreelistType: bolt.FreelistMapType})
+		return err
+	})
 	if errors.Is(err, bolterrors.ErrTimeout) {
 		return nil, fmt.Errorf("another Gate holds %s; stop it, or name another folder (replicas share DynamoDB, never a file)", path)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("opening %s: %w", path, err)
 	}
-	if err := db.Update(checkFormat); err != nil {
+	f := &File{db: db, swaps: make(chan *swap), closing: make(chan struct{}), closed: make(chan struct{})}
+	if err := f.update(checkFile); err != nil {
 		return nil, errors.Join(fmt.Errorf("opening %s: %w", path, err), db.Close())
 	}
-	f := &File{db: db, swaps: make(chan *swap), closing: make(chan struct{}), closed: make(chan struct{})}
 	go f.commitSwaps()
 	return f, nil
 }
 
-// checkFormat stamps a new file, and refuses any other that is not of this format.
-func checkFormat(tx *bolt.Tx) error {
+// checkFile stamps a new file, and refuses any other that is not whole and of this format.
+func checkFile(tx *bolt.Tx) error {
+	if info, err := os.Stat(tx.DB().Path()); err == nil && info.Size() < tx.Size() {
+		return fmt.Errorf("%w (it is cut short)", errDamaged)
+	}
 	if first, _ := tx.Cursor().First(); first == nil {
 		meta, err := tx.CreateBucket([]byte(metaBucket))
 		if err != nil {
@@ -79,6 +89,26 @@ func checkFormat(tx *bolt.Tx) error {
 	default:
 		return fmt.Errorf("it has format %q and this Gate reads format %d; use the newer Gate that wrote it", found, format)
 	}
+}
+
+// survive turns into an error the panic or memory fault with which bbolt meets
+// a damaged page.
+func survive(use func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%w (%v)", errDamaged, cause)
+		}
+	}()
+	return use()
+}
+
+func (f *File) view(read func(*bolt.Tx) error) error {
+	return survive(func() error { return f.db.View(read) })
+}
+
+func (f *File) update(write func(*bolt.Tx) error) error {
+	return survive(func() error { return f.db.Update(write) })
 }
 
 // get returns bytes that are valid only until tx ends, or nil.

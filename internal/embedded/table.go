@@ -26,7 +26,7 @@ func (f *File) Table(name string) *Table { return &Table{file: f, bucket: "table
 // Read implements store.Store.
 func (t *Table) Read(_ context.Context, keys ...store.Key) ([]store.Record, error) {
 	records := make([]store.Record, len(keys))
-	err := t.file.db.View(func(tx *bolt.Tx) error {
+	err := t.file.view(func(tx *bolt.Tx) error {
 		for i, key := range keys {
 			records[i] = keep(peek(get(tx, t.bucket, string(key))))
 		}
@@ -61,7 +61,7 @@ func (t *Table) Sweep(ctx context.Context, now time.Time) error {
 
 // findExpired looks at one step's keys. The next is nil at the table's end.
 func (t *Table) findExpired(from []byte, now time.Time) (expired [][]byte, next []byte, err error) {
-	err = t.file.db.View(func(tx *bolt.Tx) error {
+	err = t.file.view(func(tx *bolt.Tx) error {
 		bucket := tx.Bucket([]byte(t.bucket))
 		if bucket == nil {
 			return nil
@@ -81,7 +81,7 @@ func (t *Table) findExpired(from []byte, now time.Time) (expired [][]byte, next 
 }
 
 func (t *Table) deleteExpired(keys [][]byte, now time.Time) error {
-	return t.file.db.Update(func(tx *bolt.Tx) error {
+	return t.file.update(func(tx *bolt.Tx) error {
 		bucket := tx.Bucket([]byte(t.bucket))
 		for _, key := range keys {
 			if !peek(bucket.Get(key)).Expires.Before(now) {
