@@ -8,6 +8,9 @@ LINT_VERSION      := 2.15.0
 PYTHON ?= python3
 TOOLS  := $(CURDIR)/.tools
 
+# The race detector needs a C compiler. CI insists on it.
+RACE := $(if $(filter true 1,$(CI) $(shell go env CGO_ENABLED)),-race)
+
 # internal/rig starts this binary in place of the one in .tools.
 export ENVOY
 
@@ -22,7 +25,8 @@ build:
 	go build -o bin/gate ./cmd/gate
 
 test: lint tools
-	go test -race -count=1 -timeout 14m ./...
+	$(if $(RACE),,@echo "No C compiler, so the race detector is off.")
+	go test $(RACE) -count=1 -timeout 14m ./...
 
 lint: $(LINT_STAMP)
 	go vet ./...
