@@ -1,0 +1,61 @@
+package demo_test
+
+import (
+	"bufio"
+	"net/http"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gate/gate/internal/rig"
+)
+
+func TestTheDemoWalksThroughAndStopsAtCtrlC(t *testing.T) {
+	rig.Tool(t, "envoy")
+	binary, scratch := filepath.Join(t.TempDir(), "demo"), t.TempDir()
+	printed, err := exec.CommandContext(t.Context(), "go", "build", "-o", binary, "./cmd").CombinedOutput()
+	require.NoError(t, err, string(printed))
+
+	demo := exec.CommandContext(t.Context(), binary)
+	demo.Env = append(demo.Environ(), "TMPDIR="+scratch)
+	demo.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // a group of its own, as a shell gives it
+	var shown, complaints strings.Builder
+	demo.Stderr = &complaints
+	stdout, err := demo.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, demo.Start())
+	for lines := bufio.NewScanner(stdout); lines.Scan() && !strings.Contains(lines.Text(), "Ctrl-C"); {
+		shown.WriteString(lines.Text() + "\n")
+	}
+
+	find := func(pattern string) (found []string) {
+		for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(shown.String(), -1) {
+			found = append(found, match[1])
+		}
+		return found
+	}
+	assert.Equal(t, []string{"401", "200", "200", "429", "201", "201", "200", "429"}, find(`(?m)^   (\d{3}) `))
+	left := find(`(?m)^  (http://\S+)`)
+	for _, url := range left {
+		want := http.StatusUnauthorized
+		if strings.HasSuffix(url, "/dashboard") {
+			want = http.StatusOK
+		}
+		assert.Equal(t, want, rig.Get(t, url).Status, url)
+	}
+
+	require.NoError(t, syscall.Kill(-demo.Process.Pid, syscall.SIGINT))
+	assert.NoError(t, demo.Wait())
+	assert.Empty(t, complaints.String())
+	require.Len(t, left, 4, shown.String())
+	assert.ErrorIs(t, syscall.Kill(-demo.Process.Pid, 0), syscall.ESRCH, "no child may be left")
+	remains, err := filepath.Glob(filepath.Join(scratch, "*"))
+	require.NoError(t, err)
+	assert.Empty(t, remains)
+}
