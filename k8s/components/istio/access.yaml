@@ -1,0 +1,36 @@
+apiVersion: security.istio.io/v1
+kind: PeerAuthentication
+metadata:
+  name: gate
+  namespace: gate
+spec:
+  selector:
+    matchLabels: {app.kubernetes.io/name: gate}
+  mtls: {mode: STRICT}
+  portLevelMtls:
+    # Prometheus is seldom in the mesh. The NetworkPolicy guards this port.
+    "9090": {mode: PERMISSIVE}
+---
+# What this does not allow is denied.
+apiVersion: security.istio.io/v1
+kind: AuthorizationPolicy
+metadata:
+  name: gate-callers
+  namespace: gate
+spec:
+  selector:
+    matchLabels: {app.kubernetes.io/name: gate}
+  action: ALLOW
+  rules:
+    # Whoever reaches gRPC can spend any client's allowance.
+    - from:
+        - source:
+            principals: [cluster.local/ns/istio-system/sa/istio-ingressgateway-service-account]
+      to:
+        - operation: {ports: ["8081"]}
+    # REST asks for a key.
+    - to:
+        - operation: {ports: ["8080"]}
+    # Not pprof, which kubectl port-forward still reaches.
+    - to:
+        - operation: {ports: ["9090"], methods: [GET], paths: [/metrics]}

@@ -1,0 +1,77 @@
+# The gateway's ratelimit filter, with a descriptor from what ext_authz found.
+apiVersion: networking.istio.io/v1alpha3
+kind: EnvoyFilter
+metadata:
+  name: gate-ratelimit
+  namespace: istio-system
+spec:
+  priority: 10 # the other components' filters go after this one
+  workloadSelector:
+    labels: {istio: ingressgateway}
+  configPatches:
+    # Gate overwrites these. Dropping them first also covers any request that
+    # you leave out of the CUSTOM policy.
+    - applyTo: NETWORK_FILTER
+      match:
+        context: GATEWAY
+        listener:
+          filterChain:
+            filter: {name: envoy.filters.network.http_connection_manager}
+      patch:
+        operation: MERGE
+        value:
+          typed_config:
+            "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+            early_header_mutation_extensions:
+              - name: envoy.http.early_header_mutation.header_mutation
+                typed_config:
+                  "@type": type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
+                  mutations:
+                    - remove: x-gate-client-id
+                    - remove: x-gate-client-name
+                    - remove: x-gate-tier
+
+    - applyTo: HTTP_FILTER
+      match:
+        context: GATEWAY
+        listener:
+          filterChain:
+            filter:
+              name: envoy.filters.network.http_connection_manager
+              subFilter: {name: envoy.filters.http.router}
+      patch:
+        operation: INSERT_BEFORE
+        value:
+          name: envoy.filters.http.ratelimit
+          typed_config:
+            "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimit
+            domain: gateway
+            rate_limit_service:
+              transport_api_version: V3
+              grpc_service:
+                envoy_grpc:
+                  cluster_name: outbound|8081||gate.gate.svc.cluster.local
+                  authority: gate.gate.svc.cluster.local # the cluster's name is no valid one
+                initial_metadata:
+                  - {key: x-request-id, value: "%REQ(X-REQUEST-ID)%"}
+            # The defaults wait 20 ms and then let the request through.
+            timeout: 2s
+            failure_mode_deny: true
+            status_on_error: {code: ServiceUnavailable}
+
+    - applyTo: VIRTUAL_HOST
+      match: {context: GATEWAY}
+      patch:
+        operation: MERGE
+        value:
+          rate_limits:
+            - actions:
+                # A public route has no identity, and a missing value would drop the limit.
+                - metadata:
+                    descriptor_key: tier
+                    metadata_key: {key: envoy.filters.http.ext_authz, path: [{key: tier}]}
+                    default_value: anonymous
+                - metadata:
+                    descriptor_key: client
+                    metadata_key: {key: envoy.filters.http.ext_authz, path: [{key: client_id}]}
+                    default_value: anonymous

@@ -1,0 +1,18 @@
+# The istio overlay, and LLM token budgets.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+
+resources:
+  - ../../base
+
+components:
+  - ../../components/istio
+  - ../../components/tickets
+  - ../../components/llm
+
+configMapGenerator:
+  - name: gate-policy
+    namespace: gate
+    behavior: replace
+    files: [policy.yaml]
+    options: {disableNameSuffixHash: true}

@@ -1,0 +1,39 @@
+# Copy this one. Put in your image, Region and role, and drop the components that you do not need.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+
+resources:
+  - ../../base
+
+components:
+  - ../../components/istio
+  - ../../components/tickets
+  - ../../components/idempotency
+  - ../../components/llm
+  - ../../components/monitoring
+
+images:
+  - name: gate
+    newName: 111122223333.dkr.ecr.us-east-1.amazonaws.com/gate
+    newTag: 0.1.0
+
+patches:
+  - patch: |
+      apiVersion: v1
+      kind: ServiceAccount
+      metadata:
+        name: gate
+        namespace: gate
+        annotations:
+          eks.amazonaws.com/role-arn: arn:aws:iam::111122223333:role/THE-STACKS-ROLE
+
+configMapGenerator:
+  - name: gate-settings
+    namespace: gate
+    behavior: merge
+    literals: [AWS_REGION=us-east-1]
+  - name: gate-policy
+    namespace: gate
+    behavior: replace
+    files: [policy.yaml]
+    options: {disableNameSuffixHash: true}
