@@ -1,0 +1,4 @@
+// Package deploycheck holds the checks of k8s/, compose.yaml and the Dockerfile,
+// and no other code. Those that need Kubernetes' or Docker's tools have the build
+// tag manifests, and `make manifests` runs them.
+package deploycheck
