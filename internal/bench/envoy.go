@@ -2,6 +2,7 @@ package main
 
 import (
 	_ "embed"
+	"fmt"
 	"strings"
 	"text/template"
 
@@ -66,15 +67,25 @@ func envoyHot(s *stage) {
 func (s *stage) shippedEnvoy(config string) (*rig.Envoy, gate) {
 	g := s.ledgerGate()
 	s.note("This is %s, access log included.", config)
-	return rig.StartEnvoy(s, rig.EnvoyOptions{Config: config, Gates: []*rig.Gate{g.Gate}, Backend: s.child("null-http").addr}), g
+	return rig.StartEnvoy(s, rig.EnvoyOptions{
+		Config: config, Gates: []*rig.Gate{g.Gate}, Backend: s.child("null-http").addr, Env: rig.Env{"GATE_MESH_KEY": apiKey},
+	}), g
+}
+
+// settled runs requests that each write twice at least: before the backend and
+// after. Their answers show neither write, so the meter must.
+func (s *stage) settled(config string, r request, numbers func() func() uint64) {
+	envoy, g := s.shippedEnvoy(config)
+	gate := s.gateBehind(envoy, httpTraffic(r, load.HTTPAnswer{Header: remainingHeader}, numbers), g)
+	s.compare(gate)
+	if writes := gate.perDecision().WriteUnits; writes < 2 {
+		gate.fault = fmt.Errorf("%s write units a request are too few for the route to have applied", figure(writes))
+	}
 }
 
 const idempotencyConfig = "envoy/idempotency.yaml"
 
-func envoyClaims(s *stage) {
-	envoy, g := s.shippedEnvoy(idempotencyConfig)
-	s.compare(s.gateBehind(envoy, httpTraffic(payment, load.HTTPAnswer{Header: remainingHeader}, newKeys), g))
-}
+func envoyClaims(s *stage) { s.settled(idempotencyConfig, payment, newKeys) }
 
 func envoyReplays(s *stage) {
 	envoy, g := s.shippedEnvoy(idempotencyConfig)
@@ -84,7 +95,4 @@ func envoyReplays(s *stage) {
 	s.compare(s.gateBehind(envoy, httpTraffic(payment, load.HTTPAnswer{Header: "Idempotent-Replayed"}, inTurn(inFlight, 1)), g))
 }
 
-func envoyBudgets(s *stage) {
-	envoy, g := s.shippedEnvoy("envoy/llm.yaml")
-	s.compare(s.gateBehind(envoy, httpTraffic(chat, load.HTTPAnswer{Header: remainingHeader}, inTurn(inFlight, 1)), g))
-}
+func envoyBudgets(s *stage) { s.settled("envoy/llm.yaml", chat, inTurn(inFlight, 1)) }

@@ -47,8 +47,9 @@ func (f face) nearCeiling(s *stage) {
 	s.cheapLoad(ceiling)
 }
 
-// cheapLoad checks that the generator is not what limits the ceiling.
+// cheapLoad checks that neither the generator nor another program holds the ceiling back.
 func (s *stage) cheapLoad(ceiling *side) {
+	s.atLeast("the ceiling's use of its core, in %", ceiling.median(coreBusy)*100, 90)
 	s.atMost("the generator's CPU, over the ceiling's", ceiling.median(loadShare), 1)
 }
 

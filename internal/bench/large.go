@@ -91,10 +91,11 @@ func reload(s *stage) {
 		text := fmt.Sprintf("With %s rules and API keys and %s routes, Gate serves after %s ms (%s ms of CPU) in %s MB. A changed file is in force after:",
 			figure(float64(z.entries)), figure(float64(z.routes)), millisSince(began), figure(cpuTime(g.PID())*1e3), figure(peakMegabytes(g.PID())))
 		pin(s, g.PID(), s.ServerCPU)
+		var reloads []string
 		for _, source := range sources {
-			text += " " + s.timeReload(g, env[source.setting], source) + ";"
+			reloads = append(reloads, s.timeReload(g, env[source.setting], source))
 		}
-		s.note("%s.", strings.TrimSuffix(text, ";"))
+		s.note("%s %s.", text, strings.Join(reloads, "; "))
 	}
 }
 

@@ -97,7 +97,9 @@ type listCommand struct{}
 
 func (listCommand) Run() error {
 	for _, w := range workloads() {
-		fmt.Printf("%-20s %-8s %s\n", w.name, w.group, w.title)
+		if _, err := fmt.Printf("%-20s %-8s %s\n", w.name, w.group, w.title); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -99,7 +99,6 @@ func (s *stage) wholeWindows(gate, peer, ceiling *side) {
 	s.profile(gate)
 }
 
-
 func (s *stage) rlsNewKeys() traffic { return s.rlsTraffic(ampleRule, 1, newKeys) }
 
 func rlsNew(s *stage) {

@@ -84,7 +84,9 @@ func (r *run) driveGRPC(conn net.Conn, index int) error {
 		return err
 	}
 	if r.PerSecond > 0 {
-		go c.pace(r.PerSecond / float64(r.grpcConnections()))
+		ended := make(chan struct{})
+		defer close(ended)
+		go c.pace(r.PerSecond/float64(r.grpcConnections()), ended)
 	}
 	for done := c.finished(); !done; done = c.finished() {
 		frame, err := c.frames.ReadFrame()
@@ -140,8 +142,15 @@ func (c *grpcConn) finished() bool {
 }
 
 // pace sends the calls that have come due, about every millisecond.
-func (c *grpcConn) pace(perSecond float64) {
-	for paced, done := 0, false; !done; time.Sleep(time.Millisecond) {
+func (c *grpcConn) pace(perSecond float64, ended <-chan struct{}) {
+	ticker := time.NewTicker(time.Millisecond)
+	defer ticker.Stop()
+	for paced, done := 0, false; !done; {
+		select {
+		case <-ended:
+			return
+		case <-ticker.C:
+		}
 		c.mu.Lock()
 		owed := int(c.run.now().Seconds()*perSecond) - paced
 		c.due, paced = c.due+owed, paced+owed

@@ -23,13 +23,10 @@ func JudgeRLS(limits int) func(Reply) Verdict {
 		var code rls.RateLimitResponse_Code
 		limited := 0
 		whole := walk(reply.Body, func(field protowire.Number, value uint64, status []byte) {
-			switch field {
-			case overallCode:
+			if field == overallCode {
 				code = rls.RateLimitResponse_Code(value)
-			case statuses:
-				if nested(status, currentLimit) != nil {
-					limited++
-				}
+			} else if field == statuses && nested(status, currentLimit) != nil {
+				limited++
 			}
 		})
 		switch {
