@@ -177,7 +177,7 @@ func TestRepliesEncodeAsTheGeneratedCodeDoes(t *testing.T) {
 			}
 		}
 		if rule := text.Draw(t, "rule"); rule != "" {
-			r.Reason, r.explanation = rules.OverLimit, explain(telemetry.Refusal{Rule: rule})
+			r.Reason, r.refusal = rules.OverLimit, telemetry.Refusal{Rule: rule}
 			want.OverallCode, want.ResponseHeadersToAdd = over, []*corev3.HeaderValue{{Key: "Retry-After", Value: "1"}}
 			want.DynamicMetadata = &structpb.Struct{Fields: map[string]*structpb.Value{"rule": structpb.NewStringValue(rule)}}
 		}

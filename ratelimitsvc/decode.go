@@ -4,34 +4,29 @@ import (
 	"errors"
 	"math"
 
-	"google.golang.org/protobuf/encoding/protowire"
-
 	"github.com/gate/gate/core/rules"
+	"github.com/gate/gate/internal/protoio"
 )
 
-// The fields of RateLimitRequest and the messages in it, as tags: the number,
-// and the wire type in the low three bits. One of the wrong type is unknown.
+// The fields of RateLimitRequest and the messages in it.
 const (
-	varint    = uint64(protowire.VarintType)
-	delimited = uint64(protowire.BytesType)
+	requestDomain     = 1
+	requestDescriptor = 2
+	requestHits       = 3 + protoio.Varint
 
-	requestDomain     = 1<<3 | delimited
-	requestDescriptor = 2<<3 | delimited
-	requestHits       = 3<<3 | varint
+	descriptorEntry    = 1
+	descriptorOverride = 2
+	descriptorHits     = 3
+	descriptorRefund   = 4 + protoio.Varint
 
-	descriptorEntry    = 1<<3 | delimited
-	descriptorOverride = 2<<3 | delimited
-	descriptorHits     = 3<<3 | delimited
-	descriptorRefund   = 4<<3 | varint
+	entryKey   = 1
+	entryValue = 2
 
-	entryKey   = 1<<3 | delimited
-	entryValue = 2<<3 | delimited
+	overrideCount      = 1 + protoio.Varint
+	overrideUnit       = 2 + protoio.Varint
+	overrideMultiplier = 3
 
-	overrideCount      = 1<<3 | varint
-	overrideUnit       = 2<<3 | varint
-	overrideMultiplier = 3<<3 | delimited
-
-	wrappedValue = 1<<3 | varint
+	wrappedValue = 1 // of a UInt32Value or UInt64Value, and a Duration's seconds
 )
 
 var errMalformed = errors.New("not a RateLimitRequest")
@@ -40,134 +35,98 @@ var errMalformed = errors.New("not a RateLimitRequest")
 // that are not UTF-8, which Envoy copies from headers as they are.
 type request struct {
 	rules.Request
-	entries []rules.Entry // of all descriptors
+	entries   []rules.Entry // of all descriptors
+	malformed bool
 }
 
 // DecodeWire implements grpcserver.Decoder. It allocates one string, of which
 // all others are views.
 func (r *request) DecodeWire(wire []byte) error {
-	r.Request, r.entries = rules.Request{Descriptors: r.Descriptors[:0]}, r.entries[:0]
-	in := reader{wire: wire, text: string(wire)}
-	for f := (field{rest: span{0, len(wire)}}); in.next(&f); {
-		switch f.tag {
+	*r = request{Request: rules.Request{Descriptors: r.Descriptors[:0]}, entries: r.entries[:0]}
+	f := protoio.Read(string(wire), &r.malformed)
+	for f.Next() {
+		switch f.Number {
 		case requestDomain:
-			r.Domain = in.string(f.body)
+			r.Domain = f.Text
 		case requestDescriptor:
-			r.decodeDescriptor(&in, f.body)
+			r.descriptor(f.Text)
 		case requestHits:
-			r.Hits = uint32(f.number)
+			r.Hits = uint32(f.Uint)
+		default:
 		}
 	}
-	if in.broken {
+	if r.malformed {
 		return errMalformed
 	}
 	return nil
 }
 
-func (r *request) decodeDescriptor(in *reader, body span) {
+func (r *request) descriptor(message string) {
 	if len(r.Descriptors) == rules.MaxDescriptors {
 		r.TooLarge = true
 		return
 	}
 	var d rules.Descriptor
-	first := len(r.entries)
-	for f := (field{rest: body}); in.next(&f); {
-		switch f.tag {
+	first, f := len(r.entries), protoio.Read(message, &r.malformed)
+	for f.Next() {
+		switch f.Number {
 		case descriptorEntry:
-			r.decodeEntry(in, f.body)
+			r.entry(f.Text)
 		case descriptorOverride:
 			d.HasOverride = true
-			in.override(f.body, &d.Override)
+			r.override(f.Text, &d.Override)
 		case descriptorHits:
-			d.Hits, d.HasHits = in.wrapped(f.body, d.Hits), true
+			d.Hits, d.HasHits = r.wrapped(f.Text, d.Hits), true
 		case descriptorRefund:
-			d.Refund = f.number != 0
+			d.Refund = f.Uint != 0
+		default:
 		}
 	}
 	d.Entries = r.entries[first:len(r.entries):len(r.entries)]
 	r.Descriptors = append(r.Descriptors, d)
 }
 
-func (r *request) decodeEntry(in *reader, body span) {
+func (r *request) entry(message string) {
 	if len(r.entries) == rules.MaxEntries {
 		r.TooLarge = true
 		return
 	}
 	var entry rules.Entry
-	for f := (field{rest: body}); in.next(&f); {
-		switch f.tag {
+	f := protoio.Read(message, &r.malformed)
+	for f.Next() {
+		switch f.Number {
 		case entryKey:
-			entry.Key = in.string(f.body)
+			entry.Key = f.Text
 		case entryValue:
-			entry.Value = in.string(f.body)
+			entry.Value = f.Text
+		default:
 		}
 	}
 	r.entries = append(r.entries, entry)
 }
 
-func (in *reader) override(body span, into *rules.Override) {
-	for f := (field{rest: body}); in.next(&f); {
-		switch f.tag {
+func (r *request) override(message string, into *rules.Override) {
+	f := protoio.Read(message, &r.malformed)
+	for f.Next() {
+		switch f.Number {
 		case overrideCount:
-			into.Count = uint32(f.number)
+			into.Count = uint32(f.Uint)
 		case overrideUnit:
-			into.Unit = rules.Unit(min(uint32(f.number), math.MaxUint8))
+			into.Unit = rules.Unit(min(uint32(f.Uint), math.MaxUint8))
 		case overrideMultiplier:
-			into.Multiplier = uint32(in.wrapped(f.body, uint64(into.Multiplier)))
+			into.Multiplier = uint32(r.wrapped(f.Text, uint64(into.Multiplier)))
+		default:
 		}
 	}
 }
 
-// wrapped reads a UInt32Value or UInt64Value, over one that came before.
-func (in *reader) wrapped(body span, value uint64) uint64 {
-	for f := (field{rest: body}); in.next(&f); {
-		if f.tag == wrappedValue {
-			value = f.number
+// wrapped reads a wrapped number, over one that came before.
+func (r *request) wrapped(message string, value uint64) uint64 {
+	f := protoio.Read(message, &r.malformed)
+	for f.Next() {
+		if f.Number == wrappedValue+protoio.Varint {
+			value = f.Uint
 		}
 	}
 	return value
-}
-
-// A reader holds one message twice, as protowire takes it and as it is kept.
-type reader struct {
-	wire   []byte
-	text   string
-	broken bool
-}
-
-type span struct{ start, end int }
-
-// A field is one of a message's, and what is left of the message after it.
-type field struct {
-	tag    uint64
-	number uint64 // of a varint
-	body   span   // of a string or message
-	rest   span
-}
-
-func (in *reader) string(s span) string { return in.text[s.start:s.end] }
-
-// next moves f on. It reports false at the message's end, and once the reader is broken.
-func (in *reader) next(f *field) bool {
-	if f.rest.start == f.rest.end || in.broken {
-		return false
-	}
-	wire := in.wire[f.rest.start:f.rest.end]
-	number, kind, tagSize := protowire.ConsumeTag(wire)
-	if tagSize < 0 || number > protowire.MaxValidNumber {
-		in.broken = true
-		return false
-	}
-	var size int
-	switch wire = wire[tagSize:]; kind {
-	case protowire.VarintType:
-		f.number, size = protowire.ConsumeVarint(wire)
-	case protowire.BytesType:
-		wire, size = protowire.ConsumeBytes(wire)
-	default:
-		size = protowire.ConsumeFieldValue(number, kind, wire)
-	}
-	f.rest.start += tagSize + size
-	f.tag, f.body, in.broken = protowire.EncodeTag(number, kind), span{f.rest.start - len(wire), f.rest.start}, size < 0
-	return !in.broken
 }

@@ -95,15 +95,15 @@ func (s *Service) ServeConfig(w http.ResponseWriter, _ *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	for _, rule := range s.config.Rules.Rules().Rules() {
 		if rule.Unlimited {
-			writeLimit(w, rule, rules.Rate{}, ", unlimited: true")
+			listLimit(w, rule, rules.Rate{}, ", unlimited: true")
 		}
 		for _, limit := range rule.Limits {
-			writeLimit(w, rule, limit.Rate, additions(limit.Rate))
+			listLimit(w, rule, limit.Rate, additions(limit.Rate))
 		}
 	}
 }
 
-func writeLimit(w io.Writer, rule *rules.Rule, rate rules.Rate, more string) {
+func listLimit(w io.Writer, rule *rules.Rule, rate rules.Rate, more string) {
 	fmt.Fprintf(w, "%s: unit=%s requests_per_unit=%d, shadow_mode: %t, quota_mode: %t%s\n",
 		rule.Path, strings.ToUpper(rate.Unit.String()), rate.Count, rule.Shadow, rule.Quota, more)
 }

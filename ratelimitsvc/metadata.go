@@ -11,28 +11,16 @@ import (
 
 	"github.com/gate/gate/core/keys"
 	"github.com/gate/gate/core/rules"
+	"github.com/gate/gate/internal/protoio"
 	"github.com/gate/gate/internal/telemetry"
 )
 
 const (
 	// requestIDKey is gRPC metadata that Envoy sends if its initial_metadata says so.
 	requestIDKey = "x-request-id"
-	// maxFact is the most of a caller's text that an explanation keeps.
+	// maxFact is the most of a caller's text that a refusal keeps.
 	maxFact = 256
 )
-
-// An explanation is a refusal's dynamic metadata. Empty values are left out.
-type explanation [5]rules.Entry
-
-func explain(r telemetry.Refusal) explanation {
-	return explanation{
-		{Key: "request_id", Value: r.RequestID},
-		{Key: "tenant", Value: string(r.Tenant)},
-		{Key: "rule", Value: r.Rule},
-		{Key: "bucket", Value: r.Bucket},
-		{Key: "reason", Value: r.Reason},
-	}
-}
 
 func refusalOf(ctx context.Context, request *rules.Request, v *rules.Verdict) telemetry.Refusal {
 	refusal := telemetry.Refusal{Tenant: keys.Tenant(fact(request.Tenant())), Rule: request.Domain, Reason: string(v.Reason)}
@@ -45,9 +33,7 @@ func refusalOf(ctx context.Context, request *rules.Request, v *rules.Verdict) te
 	return refusal
 }
 
-func fact(text string) string { return mend(text[:min(len(text), maxFact)]) }
-
-func mend(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
+func fact(text string) string { return text[:min(len(text), maxFact)] }
 
 // echo encodes the Struct that envoyproxy/ratelimit returns about a request.
 func echo(request *rules.Request, v *rules.Verdict) []byte {
@@ -55,7 +41,7 @@ func echo(request *rules.Request, v *rules.Verdict) []byte {
 	for i := range request.Descriptors {
 		descriptors[i] = echoDescriptor(&request.Descriptors[i])
 	}
-	fields := rules.Metadata{"domain": mend(request.Domain), "descriptors": descriptors}
+	fields := rules.Metadata{"domain": protoio.Mend(request.Domain), "descriptors": descriptors}
 	if request.Hits != 0 {
 		fields["hitsAddend"] = request.Hits
 	}
@@ -71,7 +57,7 @@ func echo(request *rules.Request, v *rules.Verdict) []byte {
 func echoDescriptor(d *rules.Descriptor) rules.Metadata {
 	entries := make([]any, len(d.Entries))
 	for i, entry := range d.Entries {
-		entries[i] = mend(entry.String())
+		entries[i] = protoio.Mend(entry.String())
 	}
 	fields := rules.Metadata{"entries": entries}
 	if d.HasOverride {

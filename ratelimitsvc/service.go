@@ -122,20 +122,22 @@ func (s *Service) answer(ctx context.Context, c *call, record telemetry.Call) er
 		return errUnavailable
 	}
 
-	reply.headers, reply.tightest, reply.echo, reply.explanation = &s.config.Headers, nil, nil, explanation{}
+	reply.headers, reply.tightest, reply.echo = &s.config.Headers, nil, nil
 	if reply.headers.ToClient || reply.headers.ToBackend {
 		reply.tightest = s.config.Rules.Tightest(&reply.Verdict)
 	}
 	if s.config.Echo && len(reply.Statuses) > 0 {
 		reply.echo = echo(request, &reply.Verdict)
 	}
+	if len(reply.Statuses) > 0 && reply.Statuses[0].Rule != nil {
+		record.Describe("", reply.Statuses[0].Name())
+	}
 	if reply.Reason == "" {
 		record.End(telemetry.Allowed)
 		return nil
 	}
-	refusal := refusalOf(ctx, request, &reply.Verdict)
-	reply.explanation = explain(refusal)
-	record.Refused(refusal)
+	reply.refusal = refusalOf(ctx, request, &reply.Verdict)
+	record.Refused(reply.refusal)
 	record.End(telemetry.Limited)
 	return nil
 }
