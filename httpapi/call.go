@@ -18,6 +18,11 @@ import (
 	"github.com/gate/gate/internal/telemetry"
 )
 
+const (
+	applicationJSON = "application/json"
+	plainText       = "text/plain; charset=UTF-8"
+)
+
 // Limits on a request's body, in bytes.
 const (
 	smallBody = 1 << 20
@@ -51,9 +56,17 @@ type call struct {
 
 // read returns the body, and refuses one of more than limit bytes.
 func (c *call) read(limit int64) (data []byte, err error) {
-	if c.request.ContentLength > limit {
+	const trusted = 4 << 10 // a greater length gets memory only as its bytes arrive
+	switch length := c.request.ContentLength; {
+	case length > limit:
 		err = &http.MaxBytesError{Limit: limit}
-	} else if data, err = io.ReadAll(http.MaxBytesReader(c.writer, c.request.Body, limit)); err == nil {
+	case length >= 0 && length <= trusted:
+		data = make([]byte, length)
+		_, err = io.ReadFull(c.request.Body, data)
+	default:
+		data, err = io.ReadAll(http.MaxBytesReader(c.writer, c.request.Body, limit))
+	}
+	if err == nil {
 		return data, nil
 	}
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
@@ -106,7 +119,7 @@ func (c *call) reply(status int, body any) error {
 	if err != nil {
 		return fmt.Errorf("encoding the answer: %w", err)
 	}
-	return c.send(status, "application/json", data)
+	return c.send(status, applicationJSON, data)
 }
 
 func (c *call) send(status int, contentType string, data []byte) error {

@@ -2,7 +2,7 @@ package httpapi
 
 import (
 	"bytes"
-	"errors"
+	"cmp"
 	"fmt"
 	"math/big"
 	"net/http"
@@ -64,7 +64,7 @@ func unmarshal(data []byte, into any) error {
 	parser := parsers.Get().(*parser) //nolint:errcheck,forcetypeassert // the pool holds nothing else
 	defer parsers.Put(parser)
 	parser.input = *bytes.NewBuffer(data)
-	parser.Reset(&parser.input, valueRules)
+	parser.Reset(&parser.input)
 
 	err := parser.object(reflect.ValueOf(into).Elem())
 	if err == nil && blank(parser.UnreadBuffer()) {
@@ -86,75 +86,88 @@ type parser struct {
 var parsers = sync.Pool{New: func() any { return new(parser) }}
 
 func (p *parser) object(target reflect.Value) error {
-	if start, err := p.ReadToken(); err != nil || start.Kind() != '{' {
-		return wrongField(".", "must be an object")
-	}
 	fields := fieldsOf(target.Type())
 	var given uint64
-	for p.PeekKind() != '}' {
-		token, err := p.ReadToken()
-		if err != nil {
-			return err
-		}
-		member := token.String()
+	err := p.members(func(member string) error {
 		i := slices.IndexFunc(fields, func(f field) bool { return strings.EqualFold(f.name, member) })
 		switch {
 		case i < 0 || p.PeekKind() == 'n':
-			err = p.SkipValue()
+			return p.SkipValue()
 		case member != fields[i].name:
-			err = wrongField("."+member, "must be spelt ."+fields[i].name)
-		default:
-			given |= 1 << i
-			err = p.value(target.Field(i))
+			return wrongField("."+member, "must be spelt ."+fields[i].name)
 		}
-		if err != nil {
-			return err
-		}
+		given |= 1 << i
+		return p.value(target.Field(i))
+	})
+	for i := 0; err == nil && i < len(fields); i++ {
+		err = fields[i].validate(target.Field(i), given&(1<<i) != 0)
 	}
-	if _, err := p.ReadToken(); err != nil {
-		return err
-	}
-	for i, field := range fields {
-		if err := field.validate(target.Field(i), given&(1<<i) != 0); err != nil {
-			return err
+	return err
+}
+
+// value reads the usual types itself: the library would take null in a map for
+// "" and refuse 3600.0, and it is slower.
+func (p *parser) value(target reflect.Value) error {
+	switch kind := target.Kind(); {
+	case kind == reflect.Pointer:
+		target.Set(reflect.New(target.Type().Elem()))
+		return p.value(target.Elem())
+	case kind == reflect.String:
+		token, err := p.ReadToken()
+		if err != nil || token.Kind() != '"' {
+			return p.wrong("a string")
 		}
+		target.SetString(token.String())
+	case kind == reflect.Int64:
+		number, _ := p.ReadValue() // after an error it is empty
+		n, ok := whole(number)
+		if !ok {
+			return p.wrong("a whole number that fits in 64 bits")
+		}
+		target.SetInt(n)
+	case kind == reflect.Map:
+		return p.entries(target)
+	case json.UnmarshalDecode(&p.Decoder, target.Addr().Interface()) != nil:
+		return p.wrong(cmp.Or(wanted[target.Type()], "of another type"))
 	}
 	return nil
 }
 
-func (p *parser) value(target reflect.Value) error {
-	err := json.UnmarshalDecode(&p.Decoder, target.Addr().Interface())
-	if err == nil {
-		return nil
-	}
-	wrong, ok := errors.AsType[*json.SemanticError](err)
-	if !ok {
-		return err
-	}
-	path := "." + strings.Join(slices.Collect(wrong.JSONPointer.Tokens()), ".")
-	return wrongField(path, "must be "+describe(wrong.GoType))
+var wanted = map[reflect.Type]string{
+	reflect.TypeFor[float64](): "a number",
+	reflect.TypeFor[bool]():    "true or false",
+	reflect.TypeFor[[]byte]():  "a string in base64",
 }
 
-func describe(t reflect.Type) string {
-	switch t.Kind() {
-	case reflect.Pointer:
-		return describe(t.Elem())
-	case reflect.Int64, reflect.Int:
-		return "a whole number that fits in 64 bits"
-	case reflect.Float64:
-		return "a number"
-	case reflect.String:
-		return "a string"
-	case reflect.Bool:
-		return "true or false"
-	case reflect.Slice:
-		if t.Elem().Kind() == reflect.Uint8 {
-			return "a string in base64"
-		}
-		return "an array"
-	default:
-		return "an object"
+func (p *parser) entries(target reflect.Value) error {
+	target.Set(reflect.MakeMap(target.Type()))
+	return p.members(func(member string) error {
+		value := reflect.New(target.Type().Elem()).Elem()
+		err := p.value(value)
+		target.SetMapIndex(reflect.ValueOf(member), value)
+		return err
+	})
+}
+
+// members reads an object, and leaves each member's value to read.
+func (p *parser) members(read func(member string) error) error {
+	if start, err := p.ReadToken(); err != nil || start.Kind() != '{' {
+		return p.wrong("an object")
 	}
+	for {
+		token, err := p.ReadToken()
+		if err != nil || token.Kind() == '}' {
+			return err
+		}
+		if err := read(token.String()); err != nil {
+			return err
+		}
+	}
+}
+
+// wrong refuses the value that was last read.
+func (p *parser) wrong(want string) error {
+	return wrongField("."+strings.Join(slices.Collect(p.StackPointer().Tokens()), "."), "must be "+want)
 }
 
 type field struct {
@@ -176,51 +189,32 @@ var fieldCache sync.Map // reflect.Type to []field
 
 func fieldsOf(t reflect.Type) []field {
 	cached, _ := fieldCache.Load(t)
-	fields, ok := cached.([]field)
-	if !ok {
-		for f := range t.Fields() {
-			tag, _, _ := strings.Cut(f.Tag.Get("json"), ",")
-			kind := f.Type.Kind()
-			fields = append(fields, field{tag, kind != reflect.Pointer && kind != reflect.Map && kind != reflect.Slice})
-		}
-		fieldCache.Store(t, fields)
+	if fields, ok := cached.([]field); ok {
+		return fields
 	}
+	fields := make([]field, t.NumField())
+	for i := range fields {
+		fields[i].name, _, _ = strings.Cut(t.Field(i).Tag.Get("json"), ",")
+		fields[i].required = !slices.Contains([]reflect.Kind{reflect.Pointer, reflect.Map, reflect.Slice}, t.Field(i).Type.Kind())
+	}
+	fieldCache.Store(t, fields)
 	return fields
 }
 
-var errWrongType = errors.New("wrong type")
-
-var valueRules = json.WithUnmarshalers(json.JoinUnmarshalers(
-	json.UnmarshalFromFunc(func(d *jsontext.Decoder, into *int64) error {
-		value, err := d.ReadValue()
-		if err == nil {
-			*into, err = whole(value)
-		}
-		return err
-	}),
-	// Inside a map or an array, the library would read null as "".
-	json.UnmarshalFromFunc(func(d *jsontext.Decoder, _ *string) error {
-		if d.PeekKind() == 'n' {
-			return errWrongType
-		}
-		return json.SkipFunc
-	}),
-))
-
 // whole also takes 3600.0 and 1e3, as languages with one number type write them.
-func whole(value jsontext.Value) (int64, error) {
+func whole(value jsontext.Value) (int64, bool) {
 	if n, err := strconv.ParseInt(string(value), 10, 64); err == nil {
-		return n, nil
+		return n, true
 	}
 	// The bounds keep exact arithmetic cheap.
 	const maxDigits, maxExponentDigits = 64, 3
 	exponent := bytes.IndexAny(value, "eE")
 	if len(value) > maxDigits || exponent >= 0 && len(bytes.TrimLeft(value[exponent+1:], "+-")) > maxExponentDigits {
-		return 0, errWrongType
+		return 0, false
 	}
 	exact, ok := new(big.Rat).SetString(string(value))
 	if !ok || !exact.IsInt() || !exact.Num().IsInt64() {
-		return 0, errWrongType
+		return 0, false
 	}
-	return exact.Num().Int64(), nil
+	return exact.Num().Int64(), true
 }

@@ -9,8 +9,6 @@ import (
 	"github.com/gate/gate/internal/readiness"
 )
 
-const plainText = "text/plain; charset=UTF-8"
-
 func health(c *call) error {
 	return c.reply(http.StatusOK, struct {
 		Status  string `json:"status"`

@@ -38,7 +38,7 @@ func (s *Server) checkRateLimit(c *call) error {
 	answer.RateLimitHeaders(verdict, c.setHeader)
 	status, reply := answer.RateLimitBody(verdict)
 	c.reason = orZero(reply.Error)
-	return c.reply(status, &reply)
+	return c.send(status, applicationJSON, reply.AppendJSON(make([]byte, 0, 160)))
 }
 
 // report completes an event with the verdict, and publishes it.

@@ -25,7 +25,6 @@ import (
 
 const (
 	maxHeaderBytes = 64 << 10
-	maxHeaderTime  = 10 * time.Second
 	// idleTimeout outlasts a load balancer's usual minute, so that it is never
 	// Gate that closes a connection just as a request is sent on it.
 	idleTimeout = 2 * time.Minute
@@ -80,7 +79,6 @@ func New(config Config) *Server {
 		Handler:                      s.router(s.routes()),
 		DisableGeneralOptionsHandler: true,
 		MaxHeaderBytes:               maxHeaderBytes,
-		ReadHeaderTimeout:            min(maxHeaderTime, config.ClientTimeout),
 		ReadTimeout:                  config.ClientTimeout,
 		// This one runs from the end of the request's headers.
 		WriteTimeout: 2*config.ClientTimeout + config.StoreTimeout,

@@ -1,0 +1,31 @@
+package answer
+
+import "strconv"
+
+// AppendJSON gives what encoding/json would, without its cost on the hottest
+// answer. The texts are Gate's own, and need no escapes.
+func (r *RateLimit) AppendJSON(b []byte) []byte {
+	b = strconv.AppendBool(append(b, `{"allowed":`...), r.Allowed)
+	b = appendNumber(append(b, `,"tokensRemaining":`...), r.TokensRemaining)
+	b = appendNumber(append(b, `,"retryAfter":`...), r.RetryAfter)
+	b = appendNumber(append(b, `,"limit":`...), &r.Limit)
+	resetAt, _ := r.ResetAt.MarshalText() // it cannot fail
+	b = append(append(b, `,"resetAt":"`...), resetAt...)
+	b = appendText(append(b, `","message":`...), r.Message)
+	b = appendText(append(b, `,"error":`...), r.Error)
+	return append(b, '}')
+}
+
+func appendNumber(b []byte, n *int64) []byte {
+	if n == nil {
+		return append(b, "null"...)
+	}
+	return strconv.AppendInt(b, *n, 10)
+}
+
+func appendText[T ~string](b []byte, text *T) []byte {
+	if text == nil {
+		return append(b, "null"...)
+	}
+	return append(append(append(b, '"'), *text...), '"')
+}
