@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"runtime"
 
 	"github.com/gate/gate/internal/app"
 	"github.com/gate/gate/internal/settings"
@@ -23,7 +24,20 @@ func (serveCommand) Run(ctx context.Context, sh shell) error {
 	if err != nil {
 		return err
 	}
-	return app.Run(ctx, s, app.Options{Log: sh.stderr})
+	return run(ctx, sh, s, app.Options{})
+}
+
+// ballastSize is how much more garbage may build up between collections. A
+// decision keeps so little that Go would otherwise collect dozens of times a
+// second. The ballast itself is never touched, so it takes no real memory.
+const ballastSize = 48 << 20
+
+func run(ctx context.Context, sh shell, s settings.Settings, options app.Options) error {
+	if sh.env["GOGC"] == "" {
+		defer runtime.KeepAlive(make([]byte, ballastSize))
+	}
+	options.Log = sh.stderr
+	return app.Run(ctx, s, options)
 }
 
 // devFolder is under the working folder, so each project has its own records.
@@ -44,7 +58,7 @@ func (devCommand) Run(ctx context.Context, sh shell) error {
 	if err != nil {
 		return err
 	}
-	return app.Run(ctx, s, app.Options{Log: sh.stderr, Dev: true, Started: func(at app.Addresses) {
+	return run(ctx, sh, s, app.Options{Dev: true, Started: func(at app.Addresses) {
 		key := "test-api-key"
 		if s.Keys.File != "" || s.Keys.SecretsManager {
 			key = "YOUR_KEY"

@@ -62,11 +62,15 @@ type Time time.Time
 
 // MarshalText implements encoding.TextMarshaler.
 func (t Time) MarshalText() ([]byte, error) {
-	utc := time.Time(t).UTC().Truncate(time.Millisecond)
-	if utc.Nanosecond() == 0 {
-		return utc.AppendFormat(nil, time.RFC3339), nil
+	// Only the standard layouts are fast, and none has exactly three digits.
+	utc := time.Time(t).UTC()
+	text := utc.AppendFormat(make([]byte, 0, len("2006-01-02T15:04:05.000Z")), time.RFC3339)
+	if millis := utc.Nanosecond() / 1e6; millis > 0 {
+		zone := len(text) - 1
+		text = append(strconv.AppendInt(text[:zone], int64(1000+millis), 10), 'Z')
+		text[zone] = '.' // in place of the leading 1
 	}
-	return utc.AppendFormat(nil, "2006-01-02T15:04:05.000Z"), nil
+	return text, nil
 }
 
 // RateLimit is the body that answers a rate-limit check.
