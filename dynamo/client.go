@@ -25,8 +25,8 @@ func newClient(config aws.Config, concurrency int) *dynamodb.Client {
 	})
 	return dynamodb.NewFromConfig(config, func(options *dynamodb.Options) {
 		// A resend by the SDK would lose to its own first send and look like
-		// another writer's. AWS_MAX_ATTEMPTS must not turn that back on.
-		options.Retryer, options.RetryMaxAttempts = aws.NopRetryer{}, 0
+		// another writer's.
+		options.Retryer = aws.NopRetryer{}
 		// Records carry their own checksum.
 		options.DisableValidateResponseChecksum = true
 		// Errors are returned; the SDK's warnings would be stray lines in the log.
