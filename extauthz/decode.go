@@ -1,11 +1,36 @@
 package extauthz
 
 import (
-	"errors"
-
-	"google.golang.org/protobuf/encoding/protowire"
-
 	"github.com/gate/gate/core/gateway"
+	pb "github.com/gate/gate/internal/protobytes"
+)
+
+// The fields of CheckRequest and the messages in it that decisions use, as tags.
+const (
+	requestAttributes = 1<<3 | pb.Delimited
+
+	attributesSource     = 1<<3 | pb.Delimited
+	attributesRequest    = 4<<3 | pb.Delimited
+	attributesExtensions = 10<<3 | pb.Delimited
+
+	peerAddress   = 1<<3 | pb.Delimited
+	addressSocket = 1<<3 | pb.Delimited
+	socketIP      = 2<<3 | pb.Delimited
+
+	requestHTTP   = 2<<3 | pb.Delimited
+	httpMethod    = 2<<3 | pb.Delimited
+	httpHeaders   = 3<<3 | pb.Delimited
+	httpPath      = 4<<3 | pb.Delimited
+	httpHost      = 5<<3 | pb.Delimited
+	httpBody      = 11<<3 | pb.Delimited
+	httpRawBody   = 12<<3 | pb.Delimited
+	httpHeaderMap = 13<<3 | pb.Delimited
+	mapHeader     = 1<<3 | pb.Delimited
+
+	// A map's entry and a HeaderValue are alike in these.
+	pairName     = 1<<3 | pb.Delimited
+	pairValue    = 2<<3 | pb.Delimited
+	pairRawValue = 3<<3 | pb.Delimited
 )
 
 // routeExtension is the context extension by which Envoy names a route.
@@ -14,149 +39,85 @@ const routeExtension = "route"
 // maxHeaders is far above the 100 that Envoy allows by default.
 const maxHeaders = 4096
 
-var (
-	errMalformed   = errors.New("the CheckRequest is not valid protobuf")
-	errManyHeaders = errors.New("the request has too many headers")
-)
-
-// A checkRequest reads from an envoy.service.auth.v3.CheckRequest the few fields
-// that decisions use, with one allocation. The numbers below are that message's.
+// A checkRequest is what Gate needs of a CheckRequest.
 type checkRequest struct {
 	gateway.Request
 
-	// fault is kept, not returned: to Envoy an error is no denial, and lets the
+	// broken is kept, not returned: to Envoy an error is no denial, and lets the
 	// request through where it fails open.
-	fault error
+	broken bool
 }
 
-// DecodeWire implements grpcserver.Decoder.
+// DecodeWire implements grpcserver.Decoder. It allocates one string, of which
+// all others are views.
 func (c *checkRequest) DecodeWire(wire []byte) error {
-	for f := c.fields(string(wire)); f.next(); {
-		if f.number == 1 {
-			c.attributes(f.value)
+	for f := pb.Read(c.last(string(wire), requestAttributes), &c.broken); f.Next(); {
+		switch f.Tag {
+		case attributesSource:
+			c.Peer = c.last(f.Text, peerAddress, addressSocket, socketIP)
+		case attributesRequest:
+			c.decodeHTTP(c.last(f.Text, requestHTTP))
+		case attributesExtensions:
+			if extension := pair(f.Inside()); extension.Name == routeExtension {
+				c.RouteName = extension.Value
+			}
 		}
 	}
 	return nil
 }
 
-func (c *checkRequest) attributes(message string) {
-	for f := c.fields(message); f.next(); {
-		switch f.number {
-		case 1: // source.address.socket_address.address
-			c.Peer = c.last(f.value, 1, 1, 2)
-		case 4:
-			c.http(c.last(f.value, 2))
-		case 10:
-			if name, value := c.pair(f.value); name == routeExtension {
-				c.RouteName = value
-			}
-		}
-	}
-}
-
-func (c *checkRequest) http(message string) {
-	for f := c.fields(message); f.next(); {
-		switch f.number {
-		case 2:
-			c.Method = f.value
-		case 3:
-			c.header(f.value)
-		case 4:
-			c.Path = f.value
-		case 5:
-			c.Host = f.value
-		case 11, 12: // body, raw_body
-			c.Body, c.BodyAsText = f.value, f.number == 11
-		case 13: // header_map
-			for each := c.fields(f.value); each.next(); {
-				if each.number == 1 {
-					c.header(each.value)
+func (c *checkRequest) decodeHTTP(message string) {
+	for f := pb.Read(message, &c.broken); f.Next(); {
+		switch f.Tag {
+		case httpMethod:
+			c.Method = f.Text
+		case httpPath:
+			c.Path = f.Text
+		case httpHost:
+			c.Host = f.Text
+		case httpBody, httpRawBody:
+			c.Body, c.BodyAsText = f.Text, f.Tag == httpBody
+		case httpHeaders:
+			c.addHeader(pair(f.Inside()))
+		case httpHeaderMap:
+			for each := f.Inside(); each.Next(); {
+				if each.Tag == mapHeader {
+					c.addHeader(pair(each.Inside()))
 				}
 			}
 		}
 	}
 }
 
-func (c *checkRequest) header(message string) {
+func (c *checkRequest) addHeader(header gateway.Header) {
 	if len(c.Headers) == maxHeaders {
-		c.fault = errManyHeaders
-		return
+		c.broken = true
+	} else {
+		c.Headers = append(c.Headers, header)
 	}
-	name, value := c.pair(message)
-	c.Headers = append(c.Headers, gateway.Header{Name: name, Value: value})
 }
 
-// pair reads a map's entry or a HeaderValue, whose third field is its raw value.
-func (c *checkRequest) pair(message string) (name, value string) {
-	for f := c.fields(message); f.next(); {
-		switch f.number {
-		case 1:
-			name = f.value
-		case 2, 3:
-			value = f.value
+func pair(f pb.Fields) (header gateway.Header) {
+	for f.Next() {
+		switch f.Tag {
+		case pairName:
+			header.Name = f.Text
+		case pairValue, pairRawValue:
+			header.Value = f.Text
 		}
 	}
-	return name, value
+	return header
 }
 
-// last follows field numbers down through nested messages.
-func (c *checkRequest) last(message string, path ...protowire.Number) string {
-	for _, number := range path {
-		f := c.fields(message)
-		for message = ""; f.next(); {
-			if f.number == number {
-				message = f.value
+// last follows tags down through nested messages.
+func (c *checkRequest) last(message string, path ...uint64) string {
+	for _, tag := range path {
+		f := pb.Read(message, &c.broken)
+		for message = ""; f.Next(); {
+			if f.Tag == tag {
+				message = f.Text
 			}
 		}
 	}
 	return message
-}
-
-// fields steps through a message's strings, bytes and messages, and skips its numbers.
-type fields struct {
-	number protowire.Number
-	value  string
-
-	rest  string
-	fault *error
-}
-
-func (c *checkRequest) fields(message string) fields { return fields{rest: message, fault: &c.fault} }
-
-func (f *fields) next() bool {
-	for f.rest != "" {
-		// Nearly every field has a tag and a length of one byte each.
-		if rest := f.rest; len(rest) > 1 && rest[0]&0x87 == byte(protowire.BytesType) && rest[1] < 0x80 {
-			if end := 2 + int(rest[1]); end <= len(rest) {
-				f.number, f.value, f.rest = protowire.Number(rest[0]>>3), rest[2:end], rest[end:]
-				return true
-			}
-		}
-		wire := []byte(f.rest) // only read, so the compiler does not copy it
-		number, kind, tagSize := protowire.ConsumeTag(wire)
-		size := tagSize
-		if size > 0 {
-			size = valueSize(kind, wire[tagSize:])
-		}
-		if size < 0 {
-			*f.fault = errMalformed
-			return false
-		}
-		field := f.rest[tagSize : tagSize+size]
-		f.rest = f.rest[tagSize+size:]
-		if kind == protowire.BytesType {
-			_, lengthSize := protowire.ConsumeVarint(wire[tagSize:])
-			f.number, f.value = number, field[lengthSize:]
-			return true
-		}
-	}
-	return false
-}
-
-// valueSize is negative for a value that is cut short, and for groups, which proto3 lacks.
-func valueSize(kind protowire.Type, wire []byte) int {
-	if kind == protowire.StartGroupType {
-		return -1
-	}
-	return protowire.ConsumeFieldValue(0, kind, wire)
 }

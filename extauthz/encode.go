@@ -1,19 +1,42 @@
 package extauthz
 
 import (
+	"cmp"
+	"net/http"
 	"slices"
-	"strings"
-	"unicode/utf8"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/gate/gate/core/gateway"
+	pb "github.com/gate/gate/internal/protobytes"
 )
 
-// A checkResponse writes an envoy.service.auth.v3.CheckResponse, whose field
-// numbers those below are. Its zero value denies.
+// The fields of CheckResponse and the messages in it, as tags.
+const (
+	responseStatus   = 1<<3 | pb.Delimited
+	responseDenied   = 2<<3 | pb.Delimited
+	responseOK       = 3<<3 | pb.Delimited
+	responseMetadata = 4<<3 | pb.Delimited
+
+	statusCode = 1<<3 | pb.Varint // of gRPC's and of HTTP's
+
+	okToBackend = 2<<3 | pb.Delimited
+	okRemove    = 5<<3 | pb.Delimited
+	okToClient  = 6<<3 | pb.Delimited
+
+	deniedStatus  = 1<<3 | pb.Delimited
+	deniedHeaders = 2<<3 | pb.Delimited
+	deniedBody    = 3<<3 | pb.Delimited
+
+	optionHeader = 1<<3 | pb.Delimited
+	optionAction = 3<<3 | pb.Varint
+
+	// usualSize has room for an allowed request's reply.
+	usualSize = 384
+)
+
+// A checkResponse is a CheckResponse. Its zero value denies.
 type checkResponse struct {
 	allowed bool
 
@@ -25,107 +48,59 @@ type checkResponse struct {
 	metadata  []gateway.Header
 }
 
-// usualSize has room for an allowed request's reply.
-const usualSize = 448
-
 // AppendWire implements grpcserver.Encoder.
 func (r *checkResponse) AppendWire(wire []byte) []byte {
-	w := writer(slices.Grow(wire, usualSize+len(r.body)))
 	if r.allowed {
-		r.writeAllowed(&w)
+		wire = r.appendAllowed(slices.Grow(wire, usualSize))
 	} else {
-		r.writeDenied(&w)
+		wire = r.appendDenied(slices.Grow(wire, usualSize+len(r.body)))
 	}
-	metadata := w.open(4)
+	wire, metadata := pb.Open(wire, responseMetadata)
 	for _, field := range r.metadata {
-		entry := w.open(1)
-		w.text(1, field.Name)
-		value := w.open(2)
-		w.text(3, field.Value)
-		w.close(value)
-		w.close(entry)
+		wire = pb.AppendStructField(wire, field.Name, field.Value)
 	}
-	w.close(metadata)
-	return w
+	return pb.Seal(wire, metadata)
 }
 
-func (r *checkResponse) writeAllowed(w *writer) {
-	w.close(w.open(1)) // a status of OK
-	ok := w.open(3)
-	w.headers(2, r.toBackend)
+func (r *checkResponse) appendAllowed(wire []byte) []byte {
+	wire, ok := pb.Open(appendStatus(wire, responseStatus, uint64(codes.OK)), responseOK)
+	wire = appendHeaders(wire, okToBackend, r.toBackend)
 	for _, name := range r.remove {
-		w.text(5, name)
+		wire = pb.AppendString(wire, okRemove, name)
 	}
-	w.headers(6, r.toClient)
-	w.close(ok)
+	return pb.Seal(appendHeaders(wire, okToClient, r.toClient), ok)
 }
 
-func (r *checkResponse) writeDenied(w *writer) {
-	status := w.open(1)
-	w.number(1, uint64(deniedCode(r.status)))
-	w.close(status)
-	denied := w.open(2)
-	httpStatus := w.open(1)
-	w.number(1, uint64(r.status))
-	w.close(httpStatus)
-	w.headers(2, r.toClient)
-	w.text(3, r.body)
-	w.close(denied)
-}
-
-// deniedCode is for people who call with grpcurl: to Envoy, all but OK are alike.
-func deniedCode(status int) codes.Code {
-	if code, ok := deniedCodes[status]; ok {
-		return code
-	}
-	return codes.PermissionDenied
-}
-
+// deniedCodes is for people who call with grpcurl: to Envoy, all but OK are alike.
 var deniedCodes = map[int]codes.Code{
-	400: codes.InvalidArgument, 401: codes.Unauthenticated, 429: codes.ResourceExhausted, 503: codes.Unavailable,
+	http.StatusBadRequest:         codes.InvalidArgument,
+	http.StatusUnauthorized:       codes.Unauthenticated,
+	http.StatusTooManyRequests:    codes.ResourceExhausted,
+	http.StatusServiceUnavailable: codes.Unavailable,
 }
 
-// A writer appends fields whose numbers are under 16, so that a tag is one byte.
-type writer []byte
-
-// open starts a message, and returns the place that close needs.
-func (w *writer) open(number byte) int {
-	*w = append(*w, number<<3|byte(protowire.BytesType), 0)
-	return len(*w)
+func (r *checkResponse) appendDenied(wire []byte) []byte {
+	wire = appendStatus(wire, responseStatus, uint64(cmp.Or(deniedCodes[r.status], codes.PermissionDenied)))
+	wire, denied := pb.Open(wire, responseDenied)
+	wire = appendHeaders(appendStatus(wire, deniedStatus, uint64(r.status)), deniedHeaders, r.toClient)
+	return pb.Seal(pb.AppendString(wire, deniedBody, r.body), denied)
 }
 
-func (w *writer) close(start int) {
-	size := len(*w) - start
-	if size < 0x80 {
-		(*w)[start-1] = byte(size)
-		return
-	}
-	var buf [10]byte
-	*w = slices.Replace(*w, start-1, start, protowire.AppendVarint(buf[:0], uint64(size))...)
+func appendStatus(wire []byte, tag, code uint64) []byte {
+	wire, status := pb.Open(wire, tag)
+	return pb.Seal(pb.AppendNumber(wire, statusCode, code), status)
 }
 
-func (w *writer) number(number byte, value uint64) {
-	*w = protowire.AppendVarint(append(*w, number<<3|byte(protowire.VarintType)), value)
-}
-
-// text mends what is not UTF-8, for which Envoy would drop the whole reply.
-func (w *writer) text(number byte, value string) {
-	if !utf8.ValidString(value) {
-		value = strings.ToValidUTF8(value, "\uFFFD")
-	}
-	*w = protowire.AppendString(append(*w, number<<3|byte(protowire.BytesType)), value)
-}
-
-// headers overwrite, in every Envoy, only with this action and no append field.
+// Headers overwrite, in every Envoy, only with this action and no append field.
 // A denial's headers may repeat all the same.
-func (w *writer) headers(number byte, headers []gateway.Header) {
+func appendHeaders(wire []byte, tag uint64, headers []gateway.Header) []byte {
+	const overwrite = uint64(corev3.HeaderValueOption_OVERWRITE_IF_EXISTS_OR_ADD)
 	for _, header := range headers {
-		option := w.open(number)
-		pair := w.open(1)
-		w.text(1, header.Name)
-		w.text(2, header.Value)
-		w.close(pair)
-		w.number(3, uint64(corev3.HeaderValueOption_OVERWRITE_IF_EXISTS_OR_ADD))
-		w.close(option)
+		var option, pair int
+		wire, option = pb.Open(wire, tag)
+		wire, pair = pb.Open(wire, optionHeader)
+		wire = pb.Seal(pb.AppendString(pb.AppendString(wire, pairName, header.Name), pairValue, header.Value), pair)
+		wire = pb.Seal(pb.AppendNumber(wire, optionAction, overwrite), option)
 	}
+	return wire
 }

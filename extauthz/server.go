@@ -48,9 +48,14 @@ func (s *server) check(ctx context.Context, decode func(any) error) (*grpcserver
 	if err := decode(&x.request); err != nil {
 		return nil, err // the call itself broke
 	}
+	s.decide(ctx, x)
+	return grpcserver.Encode(&x.response), nil
+}
+
+func (s *server) decide(ctx context.Context, x *exchange) {
 	call := s.face.BeginGRPC(ctx)
-	if fault := x.request.fault; fault != nil {
-		x.decision = gateway.Decision{Ruling: gateway.Ruling{Outcome: gateway.BadRequest, Detail: fault.Error()}}
+	if x.request.broken {
+		x.decision = gateway.Decision{Ruling: gateway.Ruling{Outcome: gateway.BadRequest, Detail: "the request is malformed, or has too many headers"}}
 	} else {
 		s.service.Decide(ctx, &x.request.Request, &x.decision)
 	}
@@ -58,10 +63,7 @@ func (s *server) check(ctx context.Context, decode func(any) error) (*grpcserver
 	if x.decision.Failure != nil {
 		call.Degraded(x.decision.Failure)
 	}
-	outcome := x.answer(call)
-	reply := grpcserver.Encode(&x.response)
-	call.End(outcome)
-	return reply, nil
+	call.End(x.answer(call))
 }
 
 // release keeps the slices, and lets go of the request that their strings are part of.
