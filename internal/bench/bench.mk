@@ -1,5 +1,5 @@
 # `make bench` needs Linux, two idle cores, taskset, and cargo to build Dynoxide.
-# Flags go in BENCH: make bench BENCH='--help'
+# Flags go in BENCH: make bench BENCH='run --help'
 
 DYNOXIDE_VERSION := 3.2.0
 

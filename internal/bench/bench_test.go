@@ -75,6 +75,8 @@ func TestWindowedFollowsEachKeyThroughRunsAndWindows(t *testing.T) {
 	assert.Equal(t, []int64{400, 500}, run(1500, 500))
 	now = now.Add(time.Minute)
 	assert.Equal(t, []int64{1800 - 2*inFlight, 2000 + 2*inFlight}, run(5000, 2000))
+	now = now.Add(time.Minute)
+	assert.Equal(t, []int64{-200 - 4*inFlight, 4 * inFlight}, run(0, 0), "the last calls were answered after the window's end")
 }
 
 func scored(name string, rates ...float64) *side {

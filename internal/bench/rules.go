@@ -82,7 +82,7 @@ func (c rulesCommand) Run() error {
 		if err := os.WriteFile(filepath.Join(folder, r.domain+".yaml"), []byte(r.file()), 0o600); err != nil {
 			return err
 		}
-		limitador = fmt.Appendf(limitador, "- {namespace: %s, max_value: %d, seconds: %d, conditions: [], variables: [\"descriptors[0].%s\"]}\n",
+		limitador = fmt.Appendf(limitador, "- {namespace: %s, max_value: %d, seconds: %d, conditions: [], variables: [\"descriptors[0]['%s']\"]}\n",
 			r.domain, r.limit, r.seconds, descriptorKey)
 	}
 	return os.WriteFile(filepath.Join(c.Dir, "limitador.yaml"), limitador, 0o600)

@@ -92,11 +92,14 @@ func windowed(keys, limit int64, now func() time.Time) func(*load.Plan) shareChe
 	return func(plan *load.Plan) shareCheck {
 		sent, next, minute := make([]int64, keys), plan.Number, now().Unix()/60
 		var within, slack, earlier int64
-		plan.Number = func() uint64 {
+		roll := func() {
 			if m := now().Unix() / 60; m != minute {
 				clear(sent)
 				minute, slack = m, slack+2*inFlight // calls on their way may count in either window
 			}
+		}
+		plan.Number = func() uint64 {
+			roll()
 			number := next()
 			if sent[number-salt]++; sent[number-salt] <= limit {
 				within++
@@ -104,6 +107,7 @@ func windowed(keys, limit int64, now func() time.Time) func(*load.Plan) shareChe
 			return number
 		}
 		return func(result *load.Result) (least, most int64) {
+			roll()
 			least, most = within*95/100-slack-earlier, within+slack-earlier
 			earlier += result.Verdicts[load.Allowed]
 			return least, most
