@@ -16,7 +16,11 @@ async function api(name, options) {
   return body;
 }
 
-function showLevel(tokens, limit) {
+// Levels come on both streams, so one may have been overtaken by a later one.
+let newestLevel = 0;
+function showLevel(tokens, limit, at) {
+  if (at < newestLevel && at > newestLevel - Chart.gap) return;
+  newestLevel = at;
   chart.addLevel(tokens, limit);
   say("tokens", tokens.toLocaleString());
   say("limit", limit.toLocaleString());
@@ -28,7 +32,7 @@ function showEvent(event) {
   const outcome = event.allowed ? "allowed" : "refused";
   say(outcome, (++totals[outcome]).toLocaleString());
   chart.addDecision(event.allowed);
-  if (!event.degraded) showLevel(event.remaining, event.limit);
+  if (!event.degraded) showLevel(event.remaining, event.limit, Date.parse(event.timestamp));
 }
 
 function showProfile(profile) {
@@ -66,7 +70,7 @@ function connect() {
   for (const stream of streams) stream.close();
   if (document.hidden) return;
   streams = [
-    listen("dashboard/api/stats", (level) => showLevel(level.tokensRemaining, level.limit)),
+    listen("dashboard/api/stats", (level) => showLevel(level.tokensRemaining, level.limit, level.timestamp)),
     listen("v1/ratelimit/dashboard/stats", showEvent),
   ];
 }

@@ -1,6 +1,13 @@
 package e2e
 
 import (
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -123,4 +130,50 @@ func TestRESTCorruptClaimIsNeverNew(t *testing.T) {
 		corrupt(t, dynamo.New(aws.Config(), tables["IDEMPOTENCY_TABLE"], 1))
 		check(t, tables)
 	})
+}
+
+func TestRESTShedsWhenTheBulkheadIsFull(t *testing.T) {
+	proxy := rig.StartProxy(t, rig.SharedAWS(t))
+	c := restStart(t, proxy.Tables(t), rig.Env{
+		"BULKHEAD_MAX_CONCURRENT": "1", "TIMEOUT_RATE_LIMIT_CHECK": "1h", "TIMEOUT_IDEMPOTENCY_CHECK": "1h", "TIMEOUT_QUOTA_CHECK": "1h",
+	})
+	proxy.Set(rig.Fault{Effect: rig.Hang})
+	// With an hour to wait, only a call that was shed can answer.
+	for _, call := range []struct{ method, path, body string }{
+		{"GET", restStatus + "N", ""},
+		{"POST", restClaim, `{"idempotencyKey":"N"}`},
+		{"POST", restQuota, `{"userId":"N","estimatedInputTokens":1}`},
+	} {
+		const callers = 20
+		replies := make(chan rig.Reply, callers)
+		for i := range callers {
+			own := strings.NewReplacer("N", strconv.Itoa(i))
+			go func() {
+				reply, _ := rig.Send(t.Context(), call.method, c.gate.URL+own.Replace(call.path), own.Replace(call.body), "X-Api-Key", c.key)
+				replies <- reply
+			}()
+		}
+		restAnswer{Reply: <-replies, t: t, about: call.path}.isError(503, "storage_unavailable", "<text>").validate(call.method, call.path)
+	}
+	c.post(restCheck, `{"key":"k"}`).is(429, restDegraded)
+}
+
+func TestRESTCheckThatLosesEveryRaceIsRefusedAndNotDegraded(t *testing.T) {
+	aws := rig.SharedAWS(t)
+	upstream, err := url.Parse(aws.URL)
+	require.NoError(t, err)
+	relay := httputil.NewSingleHostReverseProxy(upstream)
+	rival := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !strings.HasSuffix(r.Header.Get("X-Amz-Target"), ".PutItem") {
+			relay.ServeHTTP(w, r)
+			return
+		}
+		w.WriteHeader(http.StatusBadRequest)
+		_, _ = io.WriteString(w, `{"__type":"ConditionalCheckFailedException"}`)
+	}))
+	t.Cleanup(rival.Close)
+
+	c := restStart(t, aws.Tables(t), rig.Env{"AWS_ENDPOINT_URL": rival.URL, "DEGRADATION_MODE": "allow-all", "TIMEOUT_RATE_LIMIT_CHECK": "5s"})
+	refused := c.post(restCheck, `{"key":"k"}`).has(429, "X-Gate-Degraded", "")
+	assert.Equal(t, "rate_limit_exceeded", refused.field("error"))
 }
