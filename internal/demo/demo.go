@@ -17,11 +17,17 @@ func Show(ctx context.Context, t rig.T, out io.Writer) {
 	gate := rig.StartDev(t, rig.Env{"POLICY_FILE": rig.Path(t, "envoy/policy.yaml")})
 	backend := rig.StartBackend(t, Backend().ServeHTTP)
 	front := func(config string) string {
+		if ctx.Err() != nil {
+			return "" // Ctrl-C came during the start
+		}
 		return rig.StartEnvoy(t, rig.EnvoyOptions{
 			Config: config, Gates: []*rig.Gate{gate}, Backend: backend.Addr, Env: rig.Env{"GATE_MESH_KEY": gate.AdminKey},
 		}).URL
 	}
 	fronts := Fronts{Limits: front("envoy/envoy.yaml"), Payments: front("envoy/idempotency.yaml"), Chat: front("envoy/llm.yaml")}
+	if ctx.Err() != nil {
+		return
+	}
 	Walk(t, out, fronts)
 
 	fmt.Fprintf(out, `

@@ -55,14 +55,14 @@ type call struct {
 }
 
 func (c call) String() string {
-	line := "curl -i " + c.url
+	words := []string{"curl -i", c.url}
 	for header := range slices.Chunk(c.headers, 2) {
-		line += fmt.Sprintf(" -H '%s: %s'", header[0], header[1])
+		words = append(words, fmt.Sprintf("-H '%s: %s'", header[0], header[1]))
 	}
 	if c.body != "" {
-		line += " -d '" + c.body + "'"
+		words = append(words, "-d '"+c.body+"'")
 	}
-	return line
+	return strings.Join(words, " ")
 }
 
 func (c call) send(t rig.T) rig.Reply {

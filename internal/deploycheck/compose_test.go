@@ -78,7 +78,7 @@ func TestComposePublishesOnLoopbackOnlyAndNeverGRPC(t *testing.T) {
 			published = append(published, port.Published)
 		}
 	}
-	assert.ElementsMatch(t, submatches(`(?m)^\| (\d+) \|`, read(t, "docs/deploying.md")), published)
+	assert.ElementsMatch(t, submatches(`(?m)^\| (\d+) \|`, read(t, manual)), published)
 }
 
 func TestComposesServicesWorkTogether(t *testing.T) {

@@ -8,16 +8,16 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
 
+	auth "github.com/envoyproxy/go-control-plane/envoy/service/auth/v3"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-
-	auth "github.com/envoyproxy/go-control-plane/envoy/service/auth/v3"
 
 	"github.com/gate/gate/internal/rig"
 	"github.com/gate/gate/internal/settings"
@@ -108,9 +108,9 @@ func startPod(t *testing.T, rendered objects) runningPod {
 	for _, port := range at[[]any](t, container, "ports") {
 		declared[at[string](t, port, "name")] = fmt.Sprintf(":%d", at[int](t, port, "containerPort"))
 	}
-	assert.Equal(t, declared, map[string]string{
+	assert.Equal(t, map[string]string{
 		"http": given.REST.Address(), "grpc": strings.TrimPrefix(given.GRPC.Address(), "0.0.0.0"), "metrics": string(given.Telemetry.MetricsAddr),
-	}, "Gate must listen on the pod's ports, on every address")
+	}, declared, "Gate must listen on the pod's ports, on every address")
 	assert.Greater(t, float64(at[int](t, spec, "terminationGracePeriodSeconds")),
 		(given.Process.DrainDelay.Duration() + 4*given.Process.ShutdownTimeout.Duration()).Seconds(),
 		"after the drain, REST, gRPC, leases and events may each take the timeout")
@@ -173,6 +173,17 @@ func TestWithoutAMeshTheGRPCPortAsksForAKey(t *testing.T) {
 	pod := startPod(t, parse(t, render(t, base)))
 	_, err := auth.NewAuthorizationClient(pod.Conn(t)).Check(t.Context(), &auth.CheckRequest{})
 	assert.Equal(t, codes.Unauthenticated, status.Code(err))
+
+	const service = "envoy_grpc: {cluster_name: gate}"
+	envoy := rig.StartEnvoy(t, rig.EnvoyOptions{
+		Config: "envoy/auth.yaml", Gates: []*rig.Gate{pod.Gate}, Backend: rig.StartBackend(t, nil).Addr,
+		Edit: func(config string) string {
+			return regexp.MustCompile(`(?m)^( *)`+regexp.QuoteMeta(service)).
+				ReplaceAllString(config, "$0\n${1}initial_metadata: [{key: x-api-key, value: "+pod.AdminKey+"}]")
+		},
+	})
+	assert.Equal(t, http.StatusOK, rig.Get(t, envoy.URL, "X-Api-Key", "test-api-key").Status)
+	assert.Equal(t, 1, envoy.Stat(t, "cluster.gate.membership_healthy"), "the health check needs no key")
 }
 
 // The API server takes a selector that matches nothing.

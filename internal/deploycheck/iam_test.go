@@ -72,6 +72,9 @@ func needed(t *testing.T, aws rig.AWS, calls []rig.Request) []string {
 		needs["dynamodb:"+action+" arn:aws:dynamodb"+account+"table/"+table] = true
 	}
 	for _, call := range calls {
+		if call.Body == "" {
+			continue // a probe that the shutdown cut short
+		}
 		var body struct {
 			TableName, StreamName, SecretID string
 			RequestItems                    map[string]json.RawMessage

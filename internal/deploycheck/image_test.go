@@ -4,6 +4,7 @@ package deploycheck
 
 import (
 	"debug/elf"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -58,8 +59,7 @@ func TestTheImagesBinaryIsStaticAndSaysWhatItIs(t *testing.T) {
 
 func TestTheImageRunsAsThePodsUser(t *testing.T) {
 	security := at[object](t, parse(t, render(t, base)).one(t, "Deployment", "gate"), "spec", "template", "spec", "securityContext")
-	assert.Equal(t, decode[[]any](t, "["+strings.Replace(instruction(t, "runtime", "USER"), ":", ",", 1)+"]"),
-		[]any{security["runAsUser"], security["runAsGroup"]})
+	assert.Equal(t, fmt.Sprint(security["runAsUser"], ":", security["runAsGroup"]), instruction(t, "runtime", "USER"))
 }
 
 func TestTheBuildContextHasEveryPackage(t *testing.T) {

@@ -27,7 +27,7 @@ type ingress struct {
 
 // documentedRoutes is the manual's VirtualService.
 func documentedRoutes(t *testing.T) string {
-	blocks := submatches("(?s)```yaml\n(.*?)```", read(t, "docs/deploying.md"))
+	blocks := submatches("(?s)```yaml\n(.*?)```", read(t, manual))
 	require.Len(t, blocks, 1)
 	return blocks[0]
 }

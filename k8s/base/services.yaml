@@ -25,3 +25,5 @@ spec:
   ports:
     - {name: http, port: 8080, targetPort: http, appProtocol: http}
     - {name: grpc, port: 8081, targetPort: grpc, appProtocol: grpc}
+    # Listed so that a sidecar knows the port as HTTP.
+    - {name: metrics, port: 9090, targetPort: metrics, appProtocol: http}

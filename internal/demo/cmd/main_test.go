@@ -1,8 +1,9 @@
-package demo_test
+package main
 
 import (
 	"bufio"
 	"net/http"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -16,14 +17,22 @@ import (
 	"github.com/gate/gate/internal/rig"
 )
 
+// With this variable the test binary is the command, which spares a second build.
+const beTheDemo = "BE_THE_DEMO"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(beTheDemo) != "" {
+		main()
+		return
+	}
+	m.Run()
+}
+
 func TestTheDemoWalksThroughAndStopsAtCtrlC(t *testing.T) {
 	rig.Tool(t, "envoy")
-	binary, scratch := filepath.Join(t.TempDir(), "demo"), t.TempDir()
-	printed, err := exec.CommandContext(t.Context(), "go", "build", "-o", binary, "./cmd").CombinedOutput()
-	require.NoError(t, err, string(printed))
-
-	demo := exec.CommandContext(t.Context(), binary)
-	demo.Env = append(demo.Environ(), "TMPDIR="+scratch)
+	scratch := t.TempDir()
+	demo := exec.CommandContext(t.Context(), os.Args[0])
+	demo.Env = append(demo.Environ(), beTheDemo+"=1", "TMPDIR="+scratch)
 	demo.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // a group of its own, as a shell gives it
 	var shown, complaints strings.Builder
 	demo.Stderr = &complaints

@@ -1,0 +1,63 @@
+package deploycheck
+
+import (
+	"encoding/json"
+	"net/http"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/aws/aws-sdk-go-v2/service/secretsmanager"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gate/gate/internal/demo"
+	"github.com/gate/gate/internal/rig"
+)
+
+const manual = "docs/deploying.md"
+
+func TestTheManualListsEveryEnvoyConfig(t *testing.T) {
+	files, err := filepath.Glob(rig.Path(t, "envoy/*.yaml"))
+	require.NoError(t, err)
+	var configs []string
+	for _, path := range files {
+		if text := read(t, path); strings.Contains(text, "\nstatic_resources:") {
+			configs = append(configs, filepath.Base(path))
+			assert.Regexp(t, `(?m)^# (Needs|Works on) Envoy 1\.\d+`, text, path)
+		}
+	}
+	assert.ElementsMatch(t, configs, submatches(`\(\.\./envoy/(\S+)\)`, read(t, manual)))
+}
+
+func TestGateStartsOnceTheManualsKeysAreStored(t *testing.T) {
+	aws := startMiniStack(t)
+	_, err := demo.StandIn(aws).CreateStack(t.Context(), read(t, template), nil)
+	require.NoError(t, err)
+	settings := aws.Env().With(rig.PatientStore(), rig.Env{"STORAGE_BACKEND": "dynamodb", "SECRETS_MANAGER_ENABLED": "true", "SECRETS_ENVIRONMENT": "prod"})
+	secret := submatches(`--secret-id (\S+)`, read(t, manual))[0]
+	empty := rig.RunGate(t, settings, "serve")
+	assert.NotZero(t, empty.Code)
+	assert.Contains(t, empty.Stderr, secret)
+
+	var presented []string
+	var entries []json.RawMessage
+	for _, command := range submatches(`(?m)^gate (keys new .*) >`, read(t, manual)) {
+		var made struct {
+			APIKey string
+			Entry  json.RawMessage
+		}
+		require.NoError(t, json.Unmarshal([]byte(rig.RunGate(t, nil, strings.Fields(command)...).Stdout), &made))
+		presented, entries = append(presented, made.APIKey), append(entries, made.Entry)
+	}
+	require.Len(t, entries, 2)
+	list, err := json.Marshal(entries)
+	require.NoError(t, err)
+	_, err = secretsmanager.NewFromConfig(aws.Config()).PutSecretValue(t.Context(),
+		&secretsmanager.PutSecretValueInput{SecretId: &secret, SecretString: new(string(list))})
+	require.NoError(t, err)
+
+	gate := rig.StartGate(t, settings)
+	assert.Equal(t, http.StatusOK, rig.Post(t, gate.URL+"/v1/ratelimit/check", `{"key": "a"}`, "X-Api-Key", presented[0]).Status)
+	assert.Equal(t, http.StatusOK, rig.Get(t, gate.URL+"/rlconfig", "X-Api-Key", presented[1]).Status, "the gateway's key holds mesh")
+}
