@@ -1,0 +1,124 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gate/gate/internal/rig"
+)
+
+// rlsMount updates folder as the kubelet does a ConfigMap's: a new hidden
+// folder, one rename of the ..data link, and then the links to each file.
+func rlsMount(t *testing.T, folder string, files map[string]string) {
+	at := func(names ...string) string { return filepath.Join(append([]string{folder}, names...)...) }
+	version, err := os.MkdirTemp(folder, "..2026_")
+	require.NoError(t, err)
+	for name, text := range files {
+		require.NoError(t, os.WriteFile(filepath.Join(version, name), []byte(text), 0o600))
+	}
+	require.NoError(t, os.Symlink(filepath.Base(version), at("..data_tmp")))
+	require.NoError(t, os.Rename(at("..data_tmp"), at("..data")))
+	for name := range files {
+		if err := os.Symlink(filepath.Join("..data", name), at(name)); !os.IsExist(err) {
+			require.NoError(t, err)
+		}
+	}
+	entries, err := os.ReadDir(folder)
+	require.NoError(t, err)
+	for _, entry := range entries {
+		if _, kept := files[entry.Name()]; !kept && entry.Name() != "..data" && at(entry.Name()) != version {
+			require.NoError(t, os.RemoveAll(at(entry.Name())))
+		}
+	}
+}
+
+type rlsWatched struct {
+	*rig.Gate
+	t *testing.T
+}
+
+func rlsWatch(t *testing.T, path string) rlsWatched {
+	return rlsWatched{rig.StartGate(t, rig.BuiltInKeys(), rig.PatientStore(), rig.Env{"RATELIMIT_RULES": path}), t}
+}
+
+// charge returns the limit, and what the user then has left of it.
+func (g rlsWatched) charge(domain, user string) [2]uint32 {
+	conn := g.Conn(g.t)
+	defer conn.Close()
+	reply, err := rlsAsk(g.t.Context(), conn, domain, user)
+	require.NoError(g.t, err)
+	return [2]uint32{reply.GetStatuses()[0].GetCurrentLimit().GetRequestsPerUnit(), reply.GetStatuses()[0].GetLimitRemaining()}
+}
+
+func (g rlsWatched) awaitLimit(domain string, limit uint32) {
+	rig.Await(g.t, "the new rules", func() bool { return g.charge(domain, "probe")[0] == limit })
+}
+
+func (g rlsWatched) awaitLog(text string) {
+	rig.Await(g.t, text+" in the log", func() bool { return strings.Contains(g.Stderr(), text) })
+}
+
+func TestRLSFollowsAConfigMapAndKeepsItsCounts(t *testing.T) {
+	folder := t.TempDir()
+	rlsMount(t, folder, map[string]string{"a.yaml": rlsFile("a", 10), "b.yaml": rlsFile("b", 10)})
+	g := rlsWatch(t, folder)
+	hash := func() string { return g.Metrics(t).Select("gate_config_info", "source", "rules")[0].Metric.String() }
+	first := hash()
+	assert.Equal(t, [2]uint32{10, 9}, g.charge("a", "ann"))
+
+	rlsMount(t, folder, map[string]string{"a.yaml": rlsFile("a", 11), "b.yaml": rlsFile("b", 10)})
+	g.awaitLimit("a", 11)
+	assert.Equal(t, [2]uint32{11, 9}, g.charge("a", "ann"))
+
+	rlsMount(t, folder, map[string]string{"a.yaml": rlsFile("a", 12) + "    shadowmode: true\n", "b.yaml": rlsFile("b", 12)})
+	g.awaitLimit("b", 12)
+	g.awaitLog(`a.yaml:5: unknown key \"shadowmode\"`)
+	assert.Equal(t, [2]uint32{11, 8}, g.charge("a", "ann"))
+	assert.Positive(t, g.Metrics(t).Sum("ratelimit_service_config_load_error"))
+	assert.NotEqual(t, first, hash())
+
+	rlsMount(t, folder, nil)
+	g.awaitLog("holds no rule files")
+	assert.Equal(t, [2]uint32{11, 7}, g.charge("a", "ann"))
+	assert.EqualValues(t, 1, g.Metrics(t).Sum("gate_reload_failing", "source", "rules"))
+
+	rlsMount(t, folder, map[string]string{"renamed.yaml": rlsFile("a", 13)})
+	g.awaitLimit("b", 0)
+	assert.Equal(t, [2]uint32{13, 8}, g.charge("a", "ann"))
+	rig.Await(t, "the failure to clear", func() bool { return g.Metrics(t).Sum("gate_reload_failing", "source", "rules") == 0 })
+}
+
+func TestRLSFollowsAFileThatIsEditedOrReplaced(t *testing.T) {
+	path := rig.WriteFile(t, "rules.yaml", rlsFile("a", 10))
+	g := rlsWatch(t, path)
+	g.charge("a", "ann")
+	require.NoError(t, os.WriteFile(path, []byte(rlsFile("a", 11)+"    name: misplaced\n"), 0o600))
+	g.awaitLimit("a", 11)
+	g.awaitLog(`"line":5,"cause":"name has no effect in a descriptor`)
+
+	require.NoError(t, os.WriteFile(path+".new", []byte(rlsFile("a", 12)), 0o600))
+	require.NoError(t, os.Rename(path+".new", path))
+	g.awaitLimit("a", 12)
+	assert.Equal(t, [2]uint32{12, 10}, g.charge("a", "ann"))
+}
+
+func TestRLSBadRulesStopTheFirstStart(t *testing.T) {
+	for path, want := range map[string]string{
+		rig.WriteFile(t, "bad.yaml", rlsFile("a", -1)): "bad.yaml:4: requests_per_unit must be a whole number",
+		t.TempDir():                           "the folder holds no rule files",
+		filepath.Join(t.TempDir(), "missing"): "missing: no such file or directory",
+	} {
+		result := rig.RunGate(t, rig.Env{
+			"RATELIMIT_RULES": path, "STORAGE_BACKEND": "in-memory",
+			"GRPC_HOST": "127.0.0.1", "GRPC_PORT": "0", "SERVER_HOST": "127.0.0.1", "SERVER_PORT": "0",
+		}, "serve")
+		assert.Equal(t, 1, result.Code)
+		assert.Contains(t, result.Stderr, "RATELIMIT_RULES: ")
+		assert.Contains(t, result.Stderr, want)
+	}
+}

@@ -1,0 +1,187 @@
+package e2e
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	commonv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
+	rlsv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/gate/gate/internal/rig"
+)
+
+// rlsFile limits each user in a window that no test outlives.
+func rlsFile(domain string, limit int) string {
+	return fmt.Sprintf("domain: %s\ndescriptors:\n  - key: user\n    rate_limit: {unit: year, unit_multiplier: 50, requests_per_unit: %d}\n", domain, limit)
+}
+
+func rlsRules(t *testing.T, file string) rig.Env {
+	return rig.PatientStore().With(rig.Env{"RATELIMIT_RULES": rig.WriteFile(t, "rules.yaml", file)})
+}
+
+func rlsAsk(ctx context.Context, conn *grpc.ClientConn, domain string, users ...string) (*rlsv3.RateLimitResponse, error) {
+	request := &rlsv3.RateLimitRequest{Domain: domain}
+	for _, user := range users {
+		request.Descriptors = append(request.Descriptors,
+			&commonv3.RateLimitDescriptor{Entries: []*commonv3.RateLimitDescriptor_Entry{{Key: "user", Value: user}}})
+	}
+	return rlsv3.NewRateLimitServiceClient(conn).ShouldRateLimit(ctx, request)
+}
+
+func TestRLSGivesTheRecordedAnswers(t *testing.T) {
+	for name, storage := range map[string]func(*testing.T) rig.Env{
+		"embedded": func(t *testing.T) rig.Env { return rig.Env{"STORAGE_BACKEND": "embedded", "DATA_DIR": t.TempDir()} },
+		"dynamodb": func(t *testing.T) rig.Env { return rig.SharedAWS(t).Tables(t) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			for {
+				day := time.Now().UTC().Day()
+				// The recording's windows all turn at some midnight.
+				if differences := rlsReplay(t, storage(t)); time.Now().UTC().Day() == day {
+					assert.Empty(t, differences)
+					return
+				}
+			}
+		})
+	}
+}
+
+func rlsReplay(t *testing.T, storage rig.Env) (differences []string) {
+	folder := rig.Path(t, "ratelimitsvc/testdata/recording")
+	gate := rig.StartGate(t, storage, rig.PatientStore(), rig.Env{"RATELIMIT_RULES": folder + "/rules.yaml"})
+	client := rlsv3.NewRateLimitServiceClient(gate.Conn(t))
+	recording, err := os.ReadFile(folder + "/answers.jsonl")
+	require.NoError(t, err)
+	lines := strings.Split(strings.TrimSpace(string(recording)), "\n")
+	require.Len(t, lines, 300)
+	for i, line := range lines {
+		var recorded struct{ Request, Response json.RawMessage }
+		require.NoError(t, json.Unmarshal([]byte(line), &recorded))
+		request, want := new(rlsv3.RateLimitRequest), new(rlsv3.RateLimitResponse)
+		require.NoError(t, protojson.Unmarshal(recorded.Request, request))
+		require.NoError(t, protojson.Unmarshal(recorded.Response, want))
+		got, err := client.ShouldRateLimit(t.Context(), request)
+		require.NoError(t, err)
+
+		for _, status := range got.GetStatuses() {
+			assert.Equal(t, status.GetCurrentLimit() != nil, status.GetDurationUntilReset().GetSeconds() > 0, "line %d", i+1)
+			status.DurationUntilReset = nil
+		}
+		if got.GetOverallCode() == rlsv3.RateLimitResponse_OVER_LIMIT { // Gate adds these two
+			require.Len(t, got.GetResponseHeadersToAdd(), 1)
+			assert.Equal(t, "Retry-After", got.GetResponseHeadersToAdd()[0].GetKey())
+			assert.NotEmpty(t, got.GetDynamicMetadata().AsMap()["rule"])
+			got.ResponseHeadersToAdd, got.DynamicMetadata = nil, nil
+		}
+		if !proto.Equal(want, got) {
+			differences = append(differences, fmt.Sprintf("line %d: want %v, got %v", i+1, want, got))
+		}
+	}
+	return differences
+}
+
+func TestRLSDecidesAThousandDescriptorsOnDynamoDB(t *testing.T) {
+	gate := rig.StartGate(t, rig.BuiltInKeys(), rig.SharedAWS(t).Tables(t), rlsRules(t, rlsFile("d", 1)))
+	users := make([]string, 1000)
+	for i := range users {
+		users[i] = fmt.Sprint(i)
+	}
+	reply, err := rlsAsk(t.Context(), gate.Conn(t), "d", users...)
+	require.NoError(t, err)
+	assert.Equal(t, rlsv3.RateLimitResponse_OK, reply.GetOverallCode())
+	reply, err = rlsAsk(t.Context(), gate.Conn(t), "d", "new", "999")
+	require.NoError(t, err)
+	assert.Equal(t, rlsv3.RateLimitResponse_OVER_LIMIT, reply.GetOverallCode())
+	assert.EqualValues(t, 1001, gate.Metrics(t).Sum("ratelimit_service_rate_limit_within_limit", "domain", "d", "key1", "user"))
+}
+
+func TestRLSIsUnavailableWithoutItsStore(t *testing.T) {
+	proxy := rig.StartProxy(t, rig.SharedAWS(t))
+	gate := rig.StartGate(t, rig.BuiltInKeys(), proxy.Tables(t), rlsRules(t, rlsFile("d", 1)), rig.Env{"DEGRADATION_MODE": "allow-all"})
+	proxy.Set(rig.Fault{Effect: rig.Throttle})
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	_, err := rlsAsk(ctx, gate.Conn(t), "d", "a")
+	// A busy machine may let the deadline pass first; the count shows what Gate said.
+	assert.Contains(t, []codes.Code{codes.Unavailable, codes.DeadlineExceeded}, status.Code(err))
+	rig.Await(t, "the error to be counted", func() bool {
+		return gate.Metrics(t).Sum("ratelimit_service_should_rate_limit_error", "err_type", "redis_error") == 1
+	})
+	proxy.Set()
+}
+
+func TestRLSHeadersAndOddBytesThroughEnvoy(t *testing.T) {
+	gate := rig.StartGate(t, rlsRules(t, rlsFile("example", 2)), rig.Env{
+		"LIMIT_RESPONSE_HEADERS_ENABLED": "true", "LIMIT_REQUEST_HEADERS_ENABLED": "true", "LIMIT_RESET_HEADER": "Back-In",
+		"RESPONSE_DYNAMIC_METADATA": "true",
+	})
+	backend := rig.StartBackend(t, nil)
+	envoy := rig.StartEnvoy(t, rig.EnvoyOptions{
+		Config: "envoy/rls.yaml", Gates: []*rig.Gate{gate}, Backend: backend.Addr,
+		// It fails open, so any error would show as a 200. It also keeps the client's request ID.
+		Edit: strings.NewReplacer(
+			"remote_address: {}", "request_headers: {header_name: x-user, descriptor_key: user}",
+			"failure_mode_deny: true", "failure_mode_deny: false",
+			"timeout: 2s", "timeout: 100s",
+			"always_set_request_id_in_response: true", "preserve_external_request_id: true",
+		).Replace,
+	})
+	for _, user := range []string{"ann", "\xff\xfe", "\xfe\xff", strings.Repeat("\xc3", 20_000)} {
+		for i, want := range []struct {
+			status int
+			left   string
+		}{{http.StatusOK, "1"}, {http.StatusOK, "0"}, {http.StatusTooManyRequests, "0"}} {
+			reply := rig.Get(t, envoy.URL, "X-User", user, "X-Request-Id", fmt.Sprint("id-", i, "-", user))
+			require.Equal(t, want.status, reply.Status, "%.10q", user)
+			header := reply.Header.Get
+			assert.Equal(t, []string{"2", want.left, want.left}, []string{header("RateLimit-Limit"), header("RateLimit-Remaining"), header("X-RateLimit-Remaining")})
+			assert.Regexp(t, `^2, 2;w=\d+$`, header("X-RateLimit-Limit"))
+			assert.Equal(t, header("X-RateLimit-Reset"), header("Back-In"))
+			if want.status == http.StatusOK {
+				assert.Empty(t, header("Retry-After"))
+			} else {
+				assert.Equal(t, []string{header("Back-In")}, reply.Header.Values("Retry-After"))
+			}
+		}
+	}
+	require.Len(t, backend.Requests(), 8)
+	assert.Equal(t, "1", backend.Requests()[0].Header.Get("RateLimit-Remaining"))
+	assert.Zero(t, envoy.Stat(t, "cluster.backend.ratelimit.error"))
+	assert.Contains(t, envoy.AwaitAccessLog(t, "id-2-ann"), `"bucket":"rls/example/user/ann/1576800000s"`)
+	rig.Await(t, "the refusal's line in the log", func() bool {
+		return strings.Contains(gate.Stderr(), `"request_id":"id-2-ann","tenant":"","rule":"example.user"`)
+	})
+}
+
+func TestRLSSettingsReachTheRules(t *testing.T) {
+	gate := rig.StartGate(t, rig.BuiltInKeys(), rlsRules(t, rlsFile("d", 1)), rig.Env{"QUOTA_MODE": "true", "CACHE_KEY_PREFIX": "blue"})
+	refusal := func(users ...string) map[string]any {
+		reply, err := rlsAsk(t.Context(), gate.Conn(t), "d", users...)
+		require.NoError(t, err)
+		return reply.GetDynamicMetadata().AsMap()
+	}
+	assert.Empty(t, refusal("a", "a"))
+	assert.Equal(t, map[string]any{"rule": "d.user", "bucket": "rls/blue/d/user/a/1576800000s", "reason": "quota_exceeded"}, refusal("a"))
+
+	gate.Restart(t, rig.Env{"QUOTA_MODE": "", "STOP_CACHE_KEY_INCREMENT_WHEN_OVERLIMIT": "true"})
+	assert.Empty(t, refusal("b"))
+	assert.NotEmpty(t, refusal("b", "c"))
+	assert.Empty(t, refusal("c"))
+
+	gate.Restart(t, rig.Env{"SHADOW_MODE": "true"})
+	assert.Empty(t, refusal("d", "d"))
+	assert.EqualValues(t, 1, gate.Metrics(t).Sum("ratelimit_service_global_shadow_mode"))
+}

@@ -1,0 +1,139 @@
+package yamldoc
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.yaml.in/yaml/v3"
+)
+
+func said(d *Doc) (lines []string) {
+	for _, p := range d.Problems {
+		lines = append(lines, p.String())
+	}
+	return lines
+}
+
+func TestAliasesAndMergesAreExpanded(t *testing.T) {
+	d := Parse("f", []byte("a: &a {x: 1, y: 1}\nb: &b {y: 2, z: 2}\nc: {x: 3, <<: [*a, *b]}\nd: *b"))
+	require.Empty(t, d.Problems)
+	fields := d.Fields(d.Root, "the file", "a", "b", "c", "d")
+	for name, want := range map[string]string{"c": "x=3 y=1 z=2", "d": "y=2 z=2"} {
+		var got []string
+		for key, value := range d.Pairs(fields[name], name) {
+			got = append(got, key.Value+"="+value.Value)
+		}
+		assert.Equal(t, want, strings.Join(got, " "))
+	}
+}
+
+func TestWhatWouldBeIgnoredIsAWarning(t *testing.T) {
+	d := Parse("f", []byte("a: 1\na: 2\n---\nb: 3\n"))
+	assert.ElementsMatch(t, []string{
+		`f:2: warning: "a" is also set on line 1, and only this later value counts`,
+		"f:3: warning: only the first YAML document is read; give what follows --- a file of its own",
+	}, said(d))
+	assert.NoError(t, d.Problems.Err())
+	assert.Equal(t, d.Problems, d.Problems.Warnings())
+	assert.Equal(t, "2", d.Fields(d.Root, "the file", "a")["a"].Value)
+	assert.Empty(t, Parse("f", []byte("---\na: 1\n---\n# the end\n")).Problems)
+}
+
+func TestAFileThatCannotBeReadSaysWhereAndWhy(t *testing.T) {
+	laughs := "a0: &a0 [x, x, x, x, x, x, x, x, x, x]\n"
+	for i := 1; i < 30; i++ {
+		laughs += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 10))
+	}
+	deep := func(inner string) string { return strings.Repeat("[", 60) + inner + strings.Repeat("]", 60) }
+	for text, want := range map[string]string{
+		"a:\n\tb: 1":                              "f:2: not valid YAML: found character that cannot start any token (indent with spaces, not tabs",
+		"a: 1\nb: *.pdf":                          "f:2: not valid YAML: did not find expected alphabetic or numeric character (quote text that starts with *",
+		"a: \xff":                                 "f: not valid YAML: invalid leading UTF-8 octet",
+		"[a]: 1":                                  "f:1: a key must be a word, not a list",
+		"a: {<<: 1}":                              `f:1: what << merges must be a mapping (key: value), not "1"`,
+		"a: &a [*a]":                              "f:1: nested more than 100 deep, or an alias inside its own anchor",
+		deep(deep("")):                            "f:1: nested more than 100 deep",
+		"a: &a " + deep("") + "\nb: " + deep("*a"): "f:2: nested more than 100 deep",
+		laughs: "f:7: more than 3000000 keys and values",
+	} {
+		d := Parse("f", []byte(text))
+		assert.ErrorContains(t, d.Problems.Err(), want)
+		assert.True(t, d.Failed())
+	}
+	missing := filepath.Join(t.TempDir(), "none.yaml")
+	assert.Equal(t, []string{missing + ": no such file or directory"}, said(Read(missing)))
+}
+
+func TestValuesAreReadByType(t *testing.T) {
+	text := func(d *Doc) any { return d.Text(d.Root, "it") }
+	flag := func(d *Doc) any { return d.Bool(d.Root, "it") }
+	whole := func(d *Doc) any { return d.Int(d.Root, "it", 1, 5000) }
+	number := func(d *Doc) any { return d.Float(d.Root, "it") }
+	for _, c := range []struct {
+		read func(*Doc) any
+		text string
+		want any
+	}{
+		{text, "007", "007"},
+		{text, "yes", "yes"},
+		{text, "~", ""},
+		{text, "[a]", "f:1: it must be text, not a list"},
+		{flag, "Yes", true},
+		{flag, "off", false},
+		{flag, "1", `f:1: it must be true or false, not "1"`},
+		{whole, "1_000", int64(1000)},
+		{whole, "", int64(0)},
+		{whole, "2.5", `f:1: it must be a whole number from 1 to 5000, not "2.5"`},
+		{whole, "5001", `f:1: it must be a whole number from 1 to 5000, not "5001"`},
+		{whole, `"5"`, `f:1: it must be a whole number from 1 to 5000, not the quoted text "5"`},
+		{number, "3", 3.0},
+		{number, ".nan", `f:1: it must be a number, not ".nan"`},
+	} {
+		d := Parse("f", []byte(c.text))
+		got := c.read(d)
+		if d.Failed() {
+			got = d.Problems.Err().Error()
+		}
+		assert.Equal(t, c.want, got, c.text)
+	}
+}
+
+func TestSuggestionsAreNearOrAbsent(t *testing.T) {
+	known := []string{"key", "unit", "rate_limit", "rate_limits", "requests_per_unit"}
+	for word, want := range map[string]string{
+		"RateLimit": "rate_limit", "rate-limits": "rate_limits", "request_per_unit": "requests_per_unit", "units": "unit", "Key": "key", "colour": "",
+	} {
+		assert.Equal(t, want, Nearest(word, known), word)
+	}
+	assert.Equal(t, "expected one of a, b", Suggest("colour", []string{"a", "b"}))
+}
+
+func TestAFloodOfWarningsHidesNoError(t *testing.T) {
+	d := Parse("f", []byte(strings.Repeat("a: 1\n", 500)))
+	d.Fields(d.Root, "the file", "b")
+	assert.Len(t, d.Problems, maxProblems+1)
+	assert.ErrorContains(t, d.Problems.Err(), `f:500: unknown key "a"`)
+}
+
+func FuzzParse(f *testing.F) {
+	f.Add("a: &a {x: [1, 2]}\nb: {<<: *a, y: *a}\n---\nc")
+	f.Fuzz(func(t *testing.T, text string) {
+		d := Parse("f", []byte(text))
+		var walk func(n *yaml.Node, depth int)
+		walk = func(n *yaml.Node, depth int) {
+			if n.Kind == yaml.AliasNode || depth > MaxDepth {
+				t.Fatalf("line %d is an alias or too deep", n.Line)
+			}
+			for _, child := range n.Content {
+				walk(child, depth+1)
+			}
+		}
+		if d.Root != nil {
+			walk(d.Root, 0)
+		}
+	})
+}
