@@ -51,7 +51,9 @@ func (e Entry) label() string {
 }
 
 // HasWildcard reports whether the node's key or value holds a *.
-func (n *Node) HasWildcard() bool { return strings.Contains(n.Key, "*") || strings.Contains(n.Value, "*") }
+func (n *Node) HasWildcard() bool {
+	return strings.Contains(n.Key, "*") || strings.Contains(n.Value, "*")
+}
 
 // A Rule is a node with a limit, in its place in a Set.
 type Rule struct {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
 
 	"github.com/gate/gate/internal/rig"
 )
@@ -16,8 +17,8 @@ import (
 // folder, one rename of the ..data link, and then the links to each file.
 func rlsMount(t *testing.T, folder string, files map[string]string) {
 	at := func(names ...string) string { return filepath.Join(append([]string{folder}, names...)...) }
-	version, err := os.MkdirTemp(folder, "..2026_")
-	require.NoError(t, err)
+	version := at(".." + rig.UniqueName("version"))
+	require.NoError(t, os.Mkdir(version, 0o700))
 	for name, text := range files {
 		require.NoError(t, os.WriteFile(filepath.Join(version, name), []byte(text), 0o600))
 	}
@@ -39,18 +40,18 @@ func rlsMount(t *testing.T, folder string, files map[string]string) {
 
 type rlsWatched struct {
 	*rig.Gate
-	t *testing.T
+	t    *testing.T
+	conn *grpc.ClientConn
 }
 
 func rlsWatch(t *testing.T, path string) rlsWatched {
-	return rlsWatched{rig.StartGate(t, rig.BuiltInKeys(), rig.PatientStore(), rig.Env{"RATELIMIT_RULES": path}), t}
+	gate := rig.StartGate(t, rig.BuiltInKeys(), rig.PatientStore(), rig.Env{"RATELIMIT_RULES": path})
+	return rlsWatched{gate, t, gate.Conn(t)}
 }
 
 // charge returns the limit, and what the user then has left of it.
 func (g rlsWatched) charge(domain, user string) [2]uint32 {
-	conn := g.Conn(g.t)
-	defer conn.Close()
-	reply, err := rlsAsk(g.t.Context(), conn, domain, user)
+	reply, err := rlsAsk(g.t.Context(), g.conn, domain, user)
 	require.NoError(g.t, err)
 	return [2]uint32{reply.GetStatuses()[0].GetCurrentLimit().GetRequestsPerUnit(), reply.GetStatuses()[0].GetLimitRemaining()}
 }

@@ -159,7 +159,7 @@ func TestRLSHeadersAndOddBytesThroughEnvoy(t *testing.T) {
 	}
 	require.Len(t, backend.Requests(), 8)
 	assert.Equal(t, "1", backend.Requests()[0].Header.Get("RateLimit-Remaining"))
-	assert.Zero(t, envoy.Stat(t, "cluster.backend.ratelimit.error"))
+	assert.Equal(t, 8, envoy.Stat(t, "cluster.backend.ratelimit.ok"), "none passed as an error")
 	assert.Contains(t, envoy.AwaitAccessLog(t, "id-2-ann"), `"bucket":"rls/example/user/ann/1576800000s"`)
 	rig.Await(t, "the refusal's line in the log", func() bool {
 		return strings.Contains(gate.Stderr(), `"request_id":"id-2-ann","tenant":"","rule":"example.user"`)

@@ -79,7 +79,7 @@ func simulate(t *testing.T, test func(*testing.T, *Server, client)) {
 			grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithIdleTimeout(0),
 			grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, PermitWithoutStream: true}))
 		require.NoError(t, err)
-		defer conn.Close()
+		defer func() { assert.NoError(t, conn.Close()) }()
 		test(t, s, client{conn, t})
 	})
 }

@@ -29,7 +29,9 @@ func reload(t *testing.T, l *Loader, folder string, all files) Result {
 	return l.Load(folder)
 }
 
-func counts(r Result) string { return strings.ReplaceAll(strings.Join(summary(r), ", "), " per day", "") }
+func counts(r Result) string {
+	return strings.ReplaceAll(strings.Join(summary(r), ", "), " per day", "")
+}
 
 func TestABrokenFileHoldsOnlyItsOwnDomain(t *testing.T) {
 	const unparsable = "domain: a\n\tdescriptors"
