@@ -20,7 +20,6 @@ type act struct {
 	// Its replica's clock read no less than earliest and no more than latest.
 	earliest, latest time.Time
 
-	failed  bool // it may or may not have taken effect
 	status  Status
 	applied bool
 }
@@ -58,12 +57,9 @@ var model = (&porcupine.NondeterministicModel{
 	Step: func(state, input, _ any) (next []any) {
 		k, _ := state.(modelKey)
 		a, _ := input.(act)
-		if a.failed {
-			next = append(next, k)
-		}
 		for _, expired := range a.passed(k.held.expires) {
 			for _, due := range a.passed(k.held.reruns) {
-				if after, ok := k.step(a, expired, due); ok || a.failed {
+				if after, ok := k.step(a, expired, due); ok {
 					next = append(next, after)
 				}
 			}
@@ -82,10 +78,7 @@ func (k modelKey) step(a act, expired, due bool) (modelKey, bool) {
 	case a.kind == Pending:
 		return k.check(a, h, due)
 	case a.kind == Unclaimed:
-		if h.claim == a.claim && h.state == Pending {
-			k = modelKey{held: k.undo}
-		}
-		return k, true
+		return modelKey{held: k.undo}, h.claim == a.claim && h.state == Pending
 	case a.claim != 0 && a.claim != h.claim, h.state != Pending && h.state != Unknown, h.state == a.kind:
 		return k, !a.applied
 	}

@@ -23,6 +23,8 @@ var (
 	errReopened        = errors.New("a completed key was written before it expired")
 )
 
+const simKeys = 2
+
 // A plant is a bug put in from outside. The zero value is none.
 type plant struct {
 	backing func(simstore.Backing) simstore.Backing
@@ -36,7 +38,48 @@ type simulation struct {
 	claims   atomic.Int64
 
 	mu      sync.Mutex
-	history [2][]porcupine.Operation
+	calls   []*call
+	authors map[store.Revision]*call
+}
+
+// A call is an act as it ran. One that failed told its client nothing, so its
+// writes stand in for its answer.
+type call struct {
+	act
+	key          int
+	began, ended time.Time
+	failed       bool
+	writes       []written
+}
+
+type written struct {
+	state State
+	at    time.Time
+}
+
+type callKey struct{}
+
+// A tracer notes which call each write comes from.
+type tracer struct {
+	store.Store
+	sim *simulation
+}
+
+func (t tracer) Swap(ctx context.Context, writes ...store.Write) error {
+	t.sim.mu.Lock()
+	t.sim.authors[writes[0].Record.Revision], _ = ctx.Value(callKey{}).(*call)
+	t.sim.mu.Unlock()
+	return t.Store.Swap(ctx, writes...)
+}
+
+func (s *simulation) noteWrite(write store.Write) {
+	if write.Key.Kind() == claimKind {
+		r, _ := decodeRecord(write.Record)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		c := s.authors[write.Record.Revision]
+		c.writes = append(c.writes, written{r.State, time.Now()})
+	}
 }
 
 func (p plant) simulate(t *testing.T, seed uint64) error {
@@ -47,9 +90,10 @@ func (p plant) simulate(t *testing.T, seed uint64) error {
 	}
 	world := simstore.New(seed, backing)
 	world.SetFaults(simstore.RandomFaults(r))
-	s := &simulation{maxSkew: time.Duration(r.IntN(3)) * 200 * time.Millisecond}
+	s := &simulation{maxSkew: time.Duration(r.IntN(3)) * 200 * time.Millisecond, authors: map[store.Revision]*call{}}
 	var reopened error
 	world.OnApply(func(a simstore.Applied) {
+		s.noteWrite(a.Writes[0])
 		before, _ := decodeRecord(a.Before[0])
 		if (before.State == Completed || before.State == Unreplayable) && time.Now().Add(s.maxSkew).Before(before.ExpiresAt) {
 			reopened = fmt.Errorf("%w: %s", errReopened, a.Writes[0].Key)
@@ -58,7 +102,7 @@ func (p plant) simulate(t *testing.T, seed uint64) error {
 	replicas := make([]*simstore.Replica, 1+r.IntN(8))
 	for i := range replicas {
 		replicas[i] = world.Replica()
-		var path store.Store = replicas[i]
+		var path store.Store = tracer{replicas[i], s}
 		if p.replica != nil {
 			path = p.replica(path)
 		}
@@ -75,8 +119,8 @@ func (p plant) simulate(t *testing.T, seed uint64) error {
 		world.Sweep()
 	}
 	world.Settle()
-	for key, history := range s.history {
-		if !porcupine.CheckOperations(model, history) {
+	for key := range simKeys {
+		if !porcupine.CheckOperations(model, s.history(key)) {
 			return errors.Join(reopened, fmt.Errorf("%w: key %d", errNotLinearizable, key))
 		}
 	}
@@ -90,81 +134,90 @@ func (s *simulation) client(ctx context.Context, r *rand.Rand) {
 	for step, holding := 0, false; step < 6; step++ {
 		time.Sleep(simstore.Between(r, 0, []time.Duration{10 * time.Millisecond, 600 * time.Millisecond}[r.IntN(2)]))
 		ctx, cancel := context.WithTimeout(ctx, []time.Duration{15 * time.Millisecond, time.Minute}[min(r.IntN(8), 1)])
-		service, began := s.services[r.IntN(len(s.services))], time.Now()
+		service, c := s.services[r.IntN(len(s.services))], &call{key: key, began: time.Now()}
+		ctx = context.WithValue(ctx, callKey{}, c)
 		if !holding && r.IntN(4) > 0 {
-			k := r.IntN(len(s.history))
-			a, issued := s.check(ctx, r, service, k)
-			if s.note(k, a, began); issued != "" {
-				key, number, id, holding = k, a.claim, issued, true
+			c.key, c.claim = r.IntN(simKeys), int(s.claims.Add(1))
+			if issued := c.check(ctx, r, service); issued != "" {
+				key, number, id, holding = c.key, c.claim, issued, true
 			}
 		} else {
-			a := act{kind: []State{Completed, Released, Released, Unreplayable, Unknown}[r.IntN(5)], claim: number}
-			s.note(key, end(ctx, r, service, simRef(key), id, a), began)
-			holding = false
+			c.claim, holding = number, false
+			c.end(ctx, r, service, id)
 		}
 		cancel()
+		s.mu.Lock()
+		c.ended, s.calls = time.Now(), append(s.calls, c)
+		s.mu.Unlock()
 	}
 }
 
-func simRef(key int) Ref { return Ref{Space: store.GatewaySpace, Key: fmt.Sprint(key)} }
+func (c *call) ref() Ref { return Ref{Space: store.GatewaySpace, Key: fmt.Sprint(c.key)} }
 
-func (s *simulation) check(ctx context.Context, r *rand.Rand, service *Service, key int) (act, ClaimID) {
+func (c *call) check(ctx context.Context, r *rand.Rand, service *Service) ClaimID {
 	ttl := []int64{1, 2, 60, 3600}[r.IntN(4)]
-	a := act{
-		kind: Pending, claim: int(s.claims.Add(1)), ttl: time.Duration(ttl) * time.Second,
-		fingerprint: []Fingerprint{"", "a", "a", "b"}[r.IntN(4)], rerun: r.IntN(2) == 0,
-	}
-	req := Request{Ref: simRef(key), Fingerprint: a.fingerprint, TTLSeconds: &ttl}
-	if a.rerun {
+	c.kind, c.ttl = Pending, time.Duration(ttl)*time.Second
+	c.fingerprint, c.rerun = []Fingerprint{"", "a", "a", "b"}[r.IntN(4)], r.IntN(2) == 0
+	req := Request{Ref: c.ref(), Fingerprint: c.fingerprint, TTLSeconds: &ttl}
+	if c.rerun {
 		req.RerunAfter = simRerunAfter
 	}
 	answer, err := service.Check(ctx, req)
-	if a.status, a.failed = answer.Status, err != nil; answer.Response != nil {
-		a.body = answer.Response.Body
+	// Nothing here damages a record, so that error is left for the model to refuse.
+	c.status, c.failed = answer.Status, err != nil && !errors.Is(err, store.ErrCorrupt)
+	if answer.Response != nil {
+		c.body = answer.Response.Body
 	}
-	if errors.Is(err, store.ErrCorrupt) {
-		a.failed = false // nothing here damages a record, so no model accepts this
-	}
-	return a, answer.ClaimID
+	return answer.ClaimID
 }
 
-func end(ctx context.Context, r *rand.Rand, service *Service, ref Ref, id ClaimID, a act) act {
+func (c *call) end(ctx context.Context, r *rand.Rand, service *Service, id ClaimID) {
 	if r.IntN(5) == 0 {
-		id, a.claim = AnyClaim, 0
+		id, c.claim = AnyClaim, 0
 	}
 	var result Result
 	var err error
-	switch a.kind {
+	switch c.kind = []State{Completed, Released, Released, Unreplayable, Unknown}[r.IntN(5)]; c.kind {
 	case Completed:
-		a.body = strings.Repeat(fmt.Sprint(r.Uint64()), 1+100*r.IntN(2))
-		result, err = service.Complete(ctx, ref, id, Response{Body: a.body})
+		c.body = strings.Repeat(fmt.Sprint(r.Uint64()), 1+100*r.IntN(2))
+		result, err = service.Complete(ctx, c.ref(), id, Response{Body: c.body})
 	case Unreplayable:
-		result, err = service.CompleteUnreplayable(ctx, ref, id, 200)
+		result, err = service.CompleteUnreplayable(ctx, c.ref(), id, 200)
 	case Unknown:
-		result, err = service.MarkUnknown(ctx, ref, id)
+		result, err = service.MarkUnknown(ctx, c.ref(), id)
 	default:
-		result, err = service.Fail(ctx, ref, id)
+		result, err = service.Fail(ctx, c.ref(), id)
 	}
-	a.applied, a.failed = result == Applied, err != nil
-	return a
+	c.applied, c.failed = result == Applied, err != nil
 }
 
-// note adds a call that has just returned to its key's history.
-func (s *simulation) note(key int, a act, began time.Time) {
-	ended := time.Now()
-	if a.failed {
-		ended = ended.Add(time.Minute) // by when all that it began is over
+func (s *simulation) history(key int) (history []porcupine.Operation) {
+	for _, c := range s.calls {
+		add := func(a act, from, to time.Time) {
+			a.earliest, a.latest = c.began.Add(-s.maxSkew-time.Millisecond), to.Add(s.maxSkew)
+			history = append(history, porcupine.Operation{Input: a, Call: from.UnixNano(), Return: to.UnixNano()})
+		}
+		if c.key != key {
+			continue
+		}
+		if !c.failed {
+			add(c.act, c.began, c.ended)
+			continue
+		}
+		succeeded := c.act
+		succeeded.status, succeeded.applied = New, true
+		for i, w := range c.writes {
+			// A withdrawal that came before its claim counts as both.
+			withdrawal := c.kind == Pending && w.state != Pending
+			if !withdrawal || i == 0 {
+				add(succeeded, w.at, w.at)
+			}
+			if withdrawal {
+				add(act{kind: Unclaimed, claim: c.claim}, w.at, w.at)
+			}
+		}
 	}
-	a.earliest, a.latest = began.Add(-s.maxSkew-time.Millisecond), ended.Add(s.maxSkew)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	op := porcupine.Operation{Input: a, Call: began.UnixNano(), Return: ended.UnixNano()}
-	s.history[key] = append(s.history[key], op)
-	if a.failed && a.kind == Pending {
-		a.kind = Unclaimed
-		op.Input = a
-		s.history[key] = append(s.history[key], op)
-	}
+	return history
 }
 
 func TestSimulation(t *testing.T) { simstore.Run(t, plant{}.simulate) }

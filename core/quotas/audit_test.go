@@ -95,7 +95,7 @@ func (a *auditor) balance(key store.Key, before, after counter, entries []entry)
 	}
 	// If the window changed in this transaction, some excess may have come before.
 	least := settled + excess
-	if rolled {
+	if rolled || key == a.everReset && after.window == 0 {
 		least = settled
 	}
 	if after.reserved != reserved || after.settled < least || after.settled > settled+excess {
