@@ -61,7 +61,7 @@ func wrongField(path, fault string) error {
 // lone surrogate into U+FFFD, and so two keys into one record.
 func unmarshal(data []byte, into any) error {
 	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
-	parser := parsers.Get().(*parser) //nolint:errcheck,forcetypeassert // the pool holds nothing else
+	parser := parsers.Get().(*parser)
 	defer parsers.Put(parser)
 	parser.input = *bytes.NewBuffer(data)
 	parser.Reset(&parser.input)

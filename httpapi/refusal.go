@@ -22,7 +22,7 @@ const (
 )
 
 // A refusal is an error that is meant for the caller.
-type refusal struct { //nolint:errname // it is an answer first
+type refusal struct {
 	answer.Problem
 
 	RetryAfter int64 `json:"retryAfter,omitzero"` // only the throttles give it
