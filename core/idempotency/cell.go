@@ -17,7 +17,7 @@ type cell struct {
 	record   record
 }
 
-func (s *Service) cell(ref Ref) *cell { return &cell{service: s, key: ref.storeKey()} }
+func (s *Service) cell(key store.Key) *cell { return &cell{service: s, key: key} }
 
 // live is the record, unless it has expired.
 func (c *cell) live() (record, time.Time) {

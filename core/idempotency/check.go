@@ -41,7 +41,7 @@ func (s *Service) Check(ctx context.Context, req Request) (Answer, error) {
 	if err != nil {
 		return Answer{}, err
 	}
-	a := &attempt{cell: s.cell(req.Ref), request: req, ttl: ttl, id: ClaimID(uuid.NewString())}
+	a := &attempt{cell: s.cell(req.Record()), request: req, ttl: ttl, id: ClaimID(uuid.NewString())}
 	answer, err := detach(ctx, s, a.run, a.withdraw)
 	s.publish(req.Ref, events.Check, events.Outcome(answer.Status.String()), err)
 	return answer, err

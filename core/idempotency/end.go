@@ -39,7 +39,7 @@ func (s *Service) MarkUnknown(ctx context.Context, ref Ref, id ClaimID) (Result,
 func (s *Service) end(ctx context.Context, ref Ref, e ending) (Result, error) {
 	failed := false
 	try := func(ctx context.Context) (result Result, err error) {
-		c := s.cell(ref)
+		c := s.cell(ref.Record())
 		if err = c.read(ctx); err == nil {
 			result, err = c.end(ctx, e)
 		}
@@ -93,8 +93,8 @@ func (c *cell) attach(ctx context.Context, r *record, response *Response) error 
 
 // Release is an operator's Fail. It also frees a key whose record is corrupt.
 // It returns the claim as it found it, which is the zero Claim for a corrupt one.
-func (s *Service) Release(ctx context.Context, ref Ref) (Claim, Result, error) {
-	c := s.cell(ref)
+func (s *Service) Release(ctx context.Context, key store.Key) (Claim, Result, error) {
+	c := s.cell(key)
 	err := c.read(ctx)
 	found, now := c.live()
 	if errors.Is(err, store.ErrCorrupt) {

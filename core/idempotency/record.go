@@ -7,8 +7,10 @@ import (
 	"github.com/gate/gate/core/store"
 )
 
+// Kind is that of a claim's record.
+const Kind store.Kind = "claim"
+
 const (
-	claimKind    store.Kind = "claim"
 	responseKind store.Kind = "response"
 
 	// maxInline is the most of a response that leaves its claim, with its key
@@ -19,8 +21,9 @@ const (
 	markSize = 10 // 50 bits of a revision
 )
 
-func (r Ref) storeKey() store.Key {
-	return store.NewKey(claimKind, r.Space.String(), string(r.Tenant), r.Key)
+// Record names the key's record in the store.
+func (r Ref) Record() store.Key {
+	return store.NewKey(Kind, r.Space.String(), string(r.Tenant), r.Key)
 }
 
 // A record is a Claim as it is stored. A completed one has either its response

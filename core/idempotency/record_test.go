@@ -44,7 +44,7 @@ func sample(tb testing.TB, name string) store.Record {
 }
 
 func TestFormat1Opens(t *testing.T) {
-	require.EqualValues(t, "claim/gateway/acme/payment:1", payment.storeKey())
+	require.EqualValues(t, "claim/gateway/acme/payment:1", payment.Record())
 	for name, want := range samples() {
 		got, err := decodeRecord(sample(t, name))
 		require.NoError(t, err, name)
@@ -81,7 +81,7 @@ func TestTheLargestClaimFitsOneWriteUnit(t *testing.T) {
 		r.trail = r.trail.plus(r.encode().Revision)
 	}
 	const attributes = 64 // their names, and the expiry
-	stored, key := r.encode(), store.NewKey(claimKind, strings.Repeat("k", 122))
+	stored, key := r.encode(), store.NewKey(Kind, strings.Repeat("k", 122))
 	require.LessOrEqual(t, len(key)+len(stored.Revision)+len(stored.Data)+attributes, 1024)
 }
 

@@ -71,8 +71,8 @@ func detach[T any](ctx context.Context, s *Service, work func(context.Context) (
 }
 
 // Show returns what is known of a key, and changes nothing.
-func (s *Service) Show(ctx context.Context, ref Ref) (Claim, error) {
-	c := s.cell(ref)
+func (s *Service) Show(ctx context.Context, key store.Key) (Claim, error) {
+	c := s.cell(key)
 	err := c.read(ctx)
 	r, _ := c.live()
 	return r.Claim, err

@@ -32,7 +32,7 @@ func TestClaims(t *testing.T) {
 		f.gives(NotPending)(f.CompleteUnreplayable(t.Context(), payment, id, 200))
 		f.gives(NotPending)(f.Fail(t.Context(), payment, id))
 		f.gives(NotPending)(f.MarkUnknown(t.Context(), payment, id))
-		found, result, err := f.Release(t.Context(), payment)
+		found, result, err := f.Release(t.Context(), payment.Record())
 		f.gives(NotPending)(result, err)
 		require.Equal(t, Completed, found.State)
 		require.Equal(t, &small, f.is(Duplicate).Response)
@@ -98,7 +98,7 @@ func TestTTL(t *testing.T) {
 		story(t, name, func(t *testing.T, f *fixture) {
 			ref := Ref{Space: row.space, Key: "k"}
 			f.check(Request{Ref: ref, TTLSeconds: row.asked}, New)
-			claim, err := f.Show(t.Context(), ref)
+			claim, err := f.Show(t.Context(), ref.Record())
 			require.NoError(t, err)
 			require.Equal(t, row.lives, claim.ExpiresAt.Sub(claim.FirstSeenAt))
 		})
@@ -123,7 +123,7 @@ func TestGatewayStates(t *testing.T) {
 		f.gives(Applied)(f.CompleteUnreplayable(t.Context(), payment, f.is(New).ClaimID, 206))
 		f.gives(NotPending)(f.Fail(t.Context(), payment, AnyClaim))
 		f.check(Request{Ref: payment, RerunAfter: 1}, NotReplayable)
-		claim, err := f.Show(t.Context(), payment)
+		claim, err := f.Show(t.Context(), payment.Record())
 		require.NoError(t, err)
 		require.EqualValues(t, 206, claim.StatusCode)
 	})
@@ -133,7 +133,7 @@ func TestGatewayStates(t *testing.T) {
 	})
 	story(t, "an operator releases an unknown outcome", func(t *testing.T, f *fixture) {
 		id := unknown(f)
-		found, result, err := f.Release(t.Context(), payment)
+		found, result, err := f.Release(t.Context(), payment.Record())
 		f.gives(Applied)(result, err)
 		require.Equal(t, Unknown, found.State)
 		require.Equal(t, id, found.ID)
@@ -158,7 +158,7 @@ func TestGatewayStates(t *testing.T) {
 func TestBigResponses(t *testing.T) {
 	story(t, "a replay costs a small write and a read", func(t *testing.T, f *fixture) {
 		f.gives(Applied)(f.Complete(t.Context(), payment, f.is(New).ClaimID, big))
-		require.Less(t, len(f.stored(payment.storeKey()).Data), 256)
+		require.Less(t, len(f.stored(payment.Record()).Data), 256)
 		f.calls()
 		require.Equal(t, &big, f.is(Duplicate).Response)
 		require.Equal(t, [2]uint64{1, 1}, f.calls())

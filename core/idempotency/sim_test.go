@@ -73,7 +73,7 @@ func (t tracer) Swap(ctx context.Context, writes ...store.Write) error {
 }
 
 func (s *simulation) noteWrite(write store.Write) {
-	if write.Key.Kind() == claimKind {
+	if write.Key.Kind() == Kind {
 		r, _ := decodeRecord(write.Record)
 		s.mu.Lock()
 		defer s.mu.Unlock()

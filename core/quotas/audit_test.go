@@ -46,7 +46,7 @@ type entry struct {
 func (a *auditor) apply(applied simstore.Applied) {
 	entries, written := map[store.Key][]entry{}, map[store.Key]counter{}
 	for _, write := range applied.Writes {
-		if write.Key.Kind() == counterKind {
+		if write.Key.Kind() == Kind {
 			written[write.Key], _ = decodeCounter(write.Record)
 			entries[write.Key] = slices.Clip(entries[write.Key]) // listed, even with none
 			continue

@@ -34,6 +34,7 @@ type Decision struct {
 
 	// When refused: the first level that would overflow, and its counter.
 	Exceeded    Level
+	Counter     store.Key
 	Used, Limit int64
 	RetryAfter  time.Duration // until its window ends
 }
@@ -106,7 +107,7 @@ func (s *Service) meters(req Request) ([]meter, error) {
 		if scope.Level == Org && req.SharedOrg {
 			scope.Tenant = ""
 		}
-		m := s.meter(scope, overrides)
+		m := s.meter(scope.Record(), scope, overrides)
 		if req.Estimate.Input > m.limit.Tokens-req.Estimate.Output {
 			return nil, InvalidError(fmt.Sprintf("estimate of %d tokens exceeds the %s limit of %d, so it can never be admitted",
 				uint64(req.Estimate.Input)+uint64(req.Estimate.Output), m.level, m.limit.Tokens))
@@ -124,7 +125,7 @@ func (d *draft) reserve(key store.Key, meters []meter, estimate Usage, ttl time.
 			return Decision{}, err
 		}
 		if estimate.total() > m.limit.Tokens-c.used() {
-			return Decision{Exceeded: m.level, Used: c.used(), Limit: m.limit.Tokens, RetryAfter: c.end.Sub(d.now)}, nil
+			return Decision{Exceeded: m.level, Counter: m.key, Used: c.used(), Limit: m.limit.Tokens, RetryAfter: c.end.Sub(d.now)}, nil
 		}
 		counters[i] = c
 	}

@@ -125,16 +125,16 @@ func TestContendedComesOnlyAtTheDeadline(t *testing.T) {
 
 func TestUnreadableRecords(t *testing.T) {
 	story(t, "a corrupt counter is spent for one window", func(t *testing.T, f *fixture) {
-		f.overwrite(alice.storeKey(), []byte("rubbish"))
+		f.overwrite(alice.Record(), []byte("rubbish"))
 		f.holds(alice, 0, 1000)
-		require.Equal(t, Decision{Exceeded: User, Used: 1000, Limit: 1000, RetryAfter: time.Hour}, f.check(spend(1, 0)))
+		require.Equal(t, Decision{Exceeded: User, Counter: alice.Record(), Used: 1000, Limit: 1000, RetryAfter: time.Hour}, f.check(spend(1, 0)))
 		require.EqualValues(t, 1, f.Stats.Corrupt.Load())
 		time.Sleep(time.Hour)
 		f.admit(spend(1, 0))
 	})
 	story(t, "a reconcile refunds nothing to a corrupt counter", func(_ *testing.T, f *fixture) {
 		ref := f.admit(spend(100, 0))
-		f.overwrite(alice.storeKey(), []byte("rubbish"))
+		f.overwrite(alice.Record(), []byte("rubbish"))
 		f.reconcile(ref, used(10, 0), Reconciled)
 		f.holds(alice, 0, 1000)
 		f.holds(acme, 0, 10)
@@ -148,17 +148,17 @@ func TestUnreadableRecords(t *testing.T) {
 	})
 	story(t, "a newer counter fails its own calls, and no other in the batch", func(t *testing.T, f *fixture) {
 		ref := f.admit(spendAs("alice", 100))
-		f.overwrite(alice.storeKey(), store.Seal(store.Format+1, nil))
-		before := f.stored(alice.storeKey())
+		f.overwrite(alice.Record(), store.Seal(store.Format+1, nil))
+		before := f.stored(alice.Record())
 		together(10, func(i int) {
 			_, err := f.Check(t.Context(), spendAs([]string{"alice", "bob"}[i%2], 1))
 			assert.ErrorIs(t, err, []error{store.ErrNewerFormat, nil}[i%2])
 		})
 		_, err := f.GiveBack(t.Context(), ref)
 		require.ErrorIs(t, err, store.ErrNewerFormat)
-		_, err = f.Reset(t.Context(), alice)
+		_, err = f.Reset(t.Context(), alice.Record(), alice)
 		require.ErrorIs(t, err, store.ErrNewerFormat)
-		require.Equal(t, before, f.stored(alice.storeKey()))
+		require.Equal(t, before, f.stored(alice.Record()))
 		f.holds(acme, 105, 0)
 	})
 }

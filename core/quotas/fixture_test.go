@@ -123,7 +123,7 @@ func (f *fixture) reconcile(ref Ref, report Report, want Outcome) Settlement {
 
 func (f *fixture) holds(scope Scope, reserved, settled int64) Standing {
 	f.t.Helper()
-	standing, err := f.Show(f.t.Context(), scope)
+	standing, err := f.Show(f.t.Context(), scope.Record(), scope)
 	require.NoError(f.t, err)
 	require.Equal(f.t, [2]int64{reserved, settled}, [2]int64{standing.Reserved, standing.Settled}, "%v: reserved, settled", scope)
 	return standing

@@ -9,6 +9,7 @@ import (
 
 // A Standing is a counter as an operator sees it.
 type Standing struct {
+	Stored    bool // the store has a record
 	Limit     Limit
 	Reserved  int64 // estimates that have not been reconciled
 	Settled   int64 // usage that was reported
@@ -17,9 +18,10 @@ type Standing struct {
 	WindowStart, WindowEnd time.Time
 }
 
-// Show reads a counter from the store, and changes nothing.
-func (s *Service) Show(ctx context.Context, scope Scope) (Standing, error) {
-	m := s.meter(scope, s.config.Overrides())
+// Show reads a counter from the store, and changes nothing. The scope only
+// picks the limit, since a long name cannot be read back from its key.
+func (s *Service) Show(ctx context.Context, key store.Key, scope Scope) (Standing, error) {
+	m := s.meter(key, scope, s.config.Overrides())
 	stored, err := s.store.Read(ctx, m.key)
 	if err != nil {
 		return Standing{}, err
@@ -30,8 +32,8 @@ func (s *Service) Show(ctx context.Context, scope Scope) (Standing, error) {
 // Reset ends a counter's window, for every replica at once, and returns the
 // counter as it was. Open reservations count only what they use beyond their
 // estimates, as after any window's end.
-func (s *Service) Reset(ctx context.Context, scope Scope) (Standing, error) {
-	m := s.meter(scope, s.config.Overrides())
+func (s *Service) Reset(ctx context.Context, key store.Key, scope Scope) (Standing, error) {
+	m := s.meter(key, scope, s.config.Overrides())
 	c := s.newCall([]meter{m}, "")
 	var before Standing
 	c.decide = func(d *draft) (err error) {
@@ -56,7 +58,8 @@ func (d *draft) standing(m meter) (Standing, error) {
 		c = counter{}
 	}
 	return Standing{
-		Limit: m.limit, Reserved: c.reserved, Settled: c.settled, Remaining: max(m.limit.Tokens-c.used(), 0),
+		Stored: d.stored[m.key].Exists(), Limit: m.limit,
+		Reserved: c.reserved, Settled: c.settled, Remaining: max(m.limit.Tokens-c.used(), 0),
 		WindowStart: c.start, WindowEnd: c.end,
 	}, nil
 }

@@ -79,7 +79,7 @@ func TestUnrelatedCountersNeverWait(t *testing.T) {
 	story(t, "not even when a third call names both", func(t *testing.T, f *fixture) {
 		stuck := make(chan struct{})
 		f.tamper = func(writes []store.Write) error {
-			if slices.ContainsFunc(writes, func(w store.Write) bool { return w.Key == acme.storeKey() }) {
+			if slices.ContainsFunc(writes, func(w store.Write) bool { return w.Key == acme.Record() }) {
 				<-stuck
 			}
 			return nil

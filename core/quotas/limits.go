@@ -57,10 +57,12 @@ type Scope struct {
 	Name   string
 }
 
-const counterKind store.Kind = "quota"
+// Kind is that of a counter's record.
+const Kind store.Kind = "quota"
 
-func (s Scope) storeKey() store.Key {
-	return store.NewKey(counterKind, string(s.Tenant), s.Level.String(), s.Name)
+// Record names the counter in the store.
+func (s Scope) Record() store.Key {
+	return store.NewKey(Kind, string(s.Tenant), s.Level.String(), s.Name)
 }
 
 // Overrides is the limits that a policy sets. It is never modified once in use.

@@ -42,7 +42,7 @@ func samplePayload(tb testing.TB, name string) []byte {
 }
 
 func TestFormat1Opens(t *testing.T) {
-	require.Equal(t, sampleHolds[0].key, alice.storeKey())
+	require.Equal(t, sampleHolds[0].key, alice.Record())
 	require.EqualValues(t, "reservation/rest/t/1", Ref{Tenant: "t", ID: "1"}.storeKey())
 	c, err := decodeCounter(sample(t, "counter"))
 	require.NoError(t, err)
@@ -55,7 +55,7 @@ func TestFormat1Opens(t *testing.T) {
 }
 
 func TestTheLargestReservationFitsOneWriteUnit(t *testing.T) {
-	key := store.NewKey(counterKind, strings.Repeat("k", 122))
+	key := store.NewKey(Kind, strings.Repeat("k", 122))
 	h := hold{meter{key, Org, Limit{MaxTokens, MaxWindow}}, math.MaxInt64}
 	most := Usage{math.MaxInt64 / 2, math.MaxInt64 / 2}
 	stored := reservation{holds: []hold{h, h, h}, estimate: most, expires: sampleTime, reconciled: true, actual: most}.encode()

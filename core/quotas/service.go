@@ -58,6 +58,6 @@ func (s *Service) Close(ctx context.Context) { s.background.Wait(ctx) }
 
 func (s *Service) now() time.Time { return store.Storable(s.config.Now()) }
 
-func (s *Service) meter(scope Scope, overrides Overrides) meter {
-	return meter{key: scope.storeKey(), level: scope.Level, limit: overrides.limit(scope, s.config.Defaults)}
+func (s *Service) meter(key store.Key, scope Scope, overrides Overrides) meter {
+	return meter{key: key, level: scope.Level, limit: overrides.limit(scope, s.config.Defaults)}
 }

@@ -16,7 +16,7 @@ func TestCheck(t *testing.T) {
 		require.Equal(t, map[Level]int64{User: 300, Agent: 100, Org: 1300}, f.check(spend(500, 200)).Remaining)
 		time.Sleep(time.Minute)
 		d := f.check(spend(101, 0))
-		require.Equal(t, Decision{Exceeded: Agent, Used: 700, Limit: 800, RetryAfter: 59*time.Minute - 2*trip}, d)
+		require.Equal(t, Decision{Exceeded: Agent, Counter: planner.Record(), Used: 700, Limit: 800, RetryAfter: 59*time.Minute - 2*trip}, d)
 		require.Equal(t, "agent quota exceeded: 700/800 tokens used", d.Reason())
 		require.EqualValues(t, 59*60, d.RetrySeconds())
 		require.Equal(t, User, f.check(spend(301, 0)).Exceeded)
@@ -29,7 +29,7 @@ func TestCheck(t *testing.T) {
 		f.admit(spendAs("alice", 1000))
 		time.Sleep(time.Until(f.holds(alice, 1000, 0).WindowEnd) - trip - time.Millisecond)
 		require.Equal(t, time.Millisecond, f.check(spendAs("alice", 1)).RetryAfter)
-		require.Equal(t, Standing{Limit: small[User], Remaining: 1000}, f.holds(alice, 0, 0))
+		require.Equal(t, Standing{Stored: true, Limit: small[User], Remaining: 1000}, f.holds(alice, 0, 0))
 		require.Equal(t, map[Level]int64{User: 999, Org: 999}, f.check(spendAs("alice", 1)).Remaining)
 	})
 	story(t, "bad input changes nothing", func(t *testing.T, f *fixture) {
@@ -128,7 +128,7 @@ func TestALaterWindowGetsOnlyTheExcess(t *testing.T) {
 	for name, endWindow := range map[string]func(*fixture){
 		"its time passed": func(*fixture) { time.Sleep(time.Hour) },
 		"it was reset": func(f *fixture) {
-			before, err := f.another().Reset(f.t.Context(), alice)
+			before, err := f.another().Reset(f.t.Context(), alice.Record(), alice)
 			require.NoError(f.t, err)
 			require.EqualValues(f.t, 800, before.Reserved)
 		},

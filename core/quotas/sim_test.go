@@ -61,7 +61,7 @@ func (p plant) simulate(t *testing.T, seed uint64) error {
 		},
 	}
 	if s.resets {
-		a.everReset = acme.storeKey()
+		a.everReset = acme.Record()
 	}
 	world.OnApply(a.apply)
 	replicas := make([]*simstore.Replica, 1+r.IntN(8))
@@ -110,7 +110,7 @@ func (s *simulation) client(ctx context.Context, r *rand.Rand) {
 		ref, admitted := s.check(ctx, service, patience, req)
 		rest()
 		if s.resets && r.IntN(6) == 0 {
-			_, _ = service.Reset(ctx, acme) // the auditor sees what came of it
+			_, _ = service.Reset(ctx, acme.Record(), acme) // the auditor sees what came of it
 		}
 		var reports sync.WaitGroup
 		for n := r.IntN(3); admitted && n > 0; n-- {
@@ -178,7 +178,7 @@ type recharger struct{ store.Store }
 func (s recharger) Swap(ctx context.Context, writes ...store.Write) error {
 	before, readErr := s.Read(ctx, writes[0].Key)
 	err := s.Store.Swap(ctx, writes...)
-	if readErr != nil || !errors.Is(err, store.ErrUnknown) || writes[0].Key.Kind() != counterKind {
+	if readErr != nil || !errors.Is(err, store.ErrUnknown) || writes[0].Key.Kind() != Kind {
 		return err
 	}
 	old, _ := decodeCounter(before[0])
