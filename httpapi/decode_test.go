@@ -51,17 +51,19 @@ func TestUnmarshalRefuses(t *testing.T) {
 	const notWhole = "422 .count must be a whole number that fits in 64 bits"
 	notJSON := "400 " + errNotJSON.Error()
 	for body, want := range map[string]string{
-		``:                                        notJSON,
-		`{"key":"a",}`:                            notJSON,
-		`{"key":"a"}]`:                            notJSON,
-		`{"key":"a"} null`:                        notJSON,
-		`{"key":"a","key":"b"}`:                   notJSON,
-		`{"key":"\udc00"}`:                        notJSON,
-		`{"key":"\ud800\u0041"}`:                  notJSON,
-		"{\"key\":\"\xc0\xaf\"}":                  notJSON,
-		`{"key":5,`:                               notJSON,
-		`{"key":"a","count":NaN}`:                 notJSON,
-		`{"x":` + strings.Repeat("[", 1e6):        notJSON,
+		``:                        notJSON,
+		`{"key":"a",}`:            notJSON,
+		`{"key":"a"}]`:            notJSON,
+		`{"key":"a"} null`:        notJSON,
+		`{"key":"a","key":"b"}`:   notJSON,
+		`{"key":"\udc00"}`:        notJSON,
+		`{"key":"\ud800\u0041"}`:  notJSON,
+		"{\"key\":\"\xc0\xaf\"}":  notJSON,
+		`{"key":5,`:               notJSON,
+		`{"key":"a","count":NaN}`: notJSON,
+
+		`{"x":` + strings.Repeat("[", 1e6): notJSON,
+
 		`{}`:                                      "422 .key is required",
 		`{"key":null}`:                            "422 .key is required",
 		`{"key":5}`:                               "422 .key must be a string",
