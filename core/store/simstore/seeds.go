@@ -59,6 +59,7 @@ func search(t *testing.T, scenario Scenario, first, count uint64) (err error) {
 			if err = scenario(t, seed); err != nil {
 				err = fmt.Errorf("%w\nreplay with SIM_SEED=%d", err, seed)
 			}
+			synctest.Wait() // so that no goroutine's use of crypto/rand races with its reset
 		})
 	}
 	returned = true
