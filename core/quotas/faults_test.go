@@ -61,6 +61,21 @@ func TestAReservationNobodyHeardOfIsGivenBack(t *testing.T) {
 			f.holds(alice, 0, 0)
 		})
 	}
+	story(t, "it lands between the give-back's read and its swap", func(t *testing.T, f *fixture) {
+		var heldUp []store.Write
+		f.tamper = func(writes []store.Write) error {
+			if len(writes) > 1 {
+				heldUp = writes
+				return store.ErrUnknown
+			}
+			f.tamper = nil
+			return f.records.Swap(t.Context(), heldUp...)
+		}
+		_, err := f.Check(t.Context(), spend(100, 0))
+		require.ErrorIs(t, err, store.ErrUnknown)
+		f.settle()
+		require.True(t, f.holds(alice, 0, 0).Stored)
+	})
 }
 
 func TestAReconcileOutlivesItsCaller(t *testing.T) {

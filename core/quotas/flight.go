@@ -106,18 +106,31 @@ func (f *flight) transact() (committed int, err error) {
 		if err != nil {
 			return 0, err
 		}
-		if f.trouble = ErrContended; !won {
-			continue
+		f.trouble = ErrContended
+		appeared := f.noteReservations(stored)
+		if won {
+			for i, c := range f.batch {
+				f.lanes.finish(c, errs[i])
+			}
+			return min(len(f.batch), len(d.changed)), nil
 		}
-		for i, c := range f.batch {
-			c.reservation = stored[c.reservationKey]
-			f.lanes.finish(c, errs[i])
+		// Counters read before a reservation was made would not show its charge.
+		if appeared {
+			if stored, err = f.read(); err != nil {
+				return 0, err
+			}
 		}
-		if len(d.changed) == 0 {
-			return 0, nil
-		}
-		return len(f.batch), nil
 	}
+}
+
+// noteReservations tells each call how its reservation stands, and reports
+// whether one exists that did not before.
+func (f *flight) noteReservations(stored map[store.Key]store.Record) (appeared bool) {
+	for _, c := range f.batch {
+		appeared = appeared || !c.reservation.Exists() && stored[c.reservationKey].Exists()
+		c.reservation = stored[c.reservationKey]
+	}
+	return appeared
 }
 
 func byDeadline(a, b *call) int { return a.deadline.Compare(b.deadline) }
