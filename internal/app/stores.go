@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	limitRetries  = 3
+	storeRetries  = 3
 	sweepInterval = time.Minute
 )
 
@@ -52,11 +52,11 @@ func (a *app) openStores(ctx context.Context) error {
 		return store.NewGuard(opened.Store, config)
 	}
 	a.limitStore = guard("ratelimit", string(s.Tables.RateLimit), true, store.GuardConfig{
-		Timeout: s.RateLimitTimeout.Duration(), Retries: limitRetries,
+		Timeout: s.RateLimitTimeout.Duration(), Retries: storeRetries,
 		BreakerFailures: uint32(s.BreakerFailures), BreakerOpenFor: s.BreakerOpenFor.Duration(),
 	})
 	a.idempotencyStore = guard("idempotency", string(s.Tables.Idempotency), true, store.GuardConfig{Timeout: s.IdempotencyTimeout.Duration()})
-	a.quotaStore = guard("quota", string(s.Tables.Quota), a.settings.Quotas.Enabled, store.GuardConfig{Timeout: s.QuotaTimeout.Duration()})
+	a.quotaStore = guard("quota", string(s.Tables.Quota), a.settings.Quotas.Enabled, store.GuardConfig{Timeout: s.QuotaTimeout.Duration(), Retries: storeRetries})
 	return a.checkTables(ctx)
 }
 
