@@ -90,7 +90,7 @@ func (x *exchange) passedLimits(call telemetry.Call) {
 		add(&r.toClient, answer.HeaderDegraded, "true")
 	}
 	for _, ruling := range d.Shadowed {
-		x.explain(call, x.request.ID(), ruling.Bucket, "shadow_"+string(x.problem(ruling).Code))
+		x.explain(call, x.request.ID(), string(ruling.Record), "shadow_"+string(x.problem(ruling).Code))
 	}
 }
 
@@ -129,14 +129,14 @@ func (x *exchange) deny(call telemetry.Call) {
 	case gateway.RateLimited:
 		answer.RateLimitHeaders(d.Verdict, func(name, value string) { add(&r.toClient, name, value) })
 		_, body := answer.RateLimitBody(d.Verdict)
-		r.body = asJSON(body)
+		r.body = string(body.AppendJSON(make([]byte, 0, 256)))
 	case gateway.QuotaExceeded:
 		_, body := answer.QuotaBody(*d.Quota)
 		r.body = asJSON(body)
 	default:
 		r.body = asJSON(problem)
 	}
-	x.explain(call, id, d.Bucket, string(problem.Code))
+	x.explain(call, id, string(d.Record), string(problem.Code))
 }
 
 // explain gives a refusal's grounds to the log and to Envoy's access log.

@@ -1,36 +1,38 @@
 package extauthz
 
 import (
+	"google.golang.org/protobuf/encoding/protowire"
+
 	"github.com/gate/gate/core/gateway"
-	pb "github.com/gate/gate/internal/protobytes"
+	"github.com/gate/gate/internal/protoio"
 )
 
-// The fields of CheckRequest and the messages in it that decisions use, as tags.
+// The field numbers of CheckRequest and the messages in it that decisions use.
 const (
-	requestAttributes = 1<<3 | pb.Delimited
+	requestAttributes = 1
 
-	attributesSource     = 1<<3 | pb.Delimited
-	attributesRequest    = 4<<3 | pb.Delimited
-	attributesExtensions = 10<<3 | pb.Delimited
+	attributesSource     = 1
+	attributesRequest    = 4
+	attributesExtensions = 10
 
-	peerAddress   = 1<<3 | pb.Delimited
-	addressSocket = 1<<3 | pb.Delimited
-	socketIP      = 2<<3 | pb.Delimited
+	peerAddress   = 1
+	addressSocket = 1
+	socketIP      = 2
 
-	requestHTTP   = 2<<3 | pb.Delimited
-	httpMethod    = 2<<3 | pb.Delimited
-	httpHeaders   = 3<<3 | pb.Delimited
-	httpPath      = 4<<3 | pb.Delimited
-	httpHost      = 5<<3 | pb.Delimited
-	httpBody      = 11<<3 | pb.Delimited
-	httpRawBody   = 12<<3 | pb.Delimited
-	httpHeaderMap = 13<<3 | pb.Delimited
-	mapHeader     = 1<<3 | pb.Delimited
+	requestHTTP   = 2
+	httpMethod    = 2
+	httpHeaders   = 3
+	httpPath      = 4
+	httpHost      = 5
+	httpBody      = 11
+	httpRawBody   = 12
+	httpHeaderMap = 13
+	mapHeader     = 1
 
 	// A map's entry and a HeaderValue are alike in these.
-	pairName     = 1<<3 | pb.Delimited
-	pairValue    = 2<<3 | pb.Delimited
-	pairRawValue = 3<<3 | pb.Delimited
+	pairName     = 1
+	pairValue    = 2
+	pairRawValue = 3
 )
 
 // routeExtension is the context extension by which Envoy names a route.
@@ -51,14 +53,14 @@ type checkRequest struct {
 // DecodeWire implements grpcserver.Decoder. It allocates one string, of which
 // all others are views.
 func (c *checkRequest) DecodeWire(wire []byte) error {
-	for f := pb.Read(c.last(string(wire), requestAttributes), &c.broken); f.Next(); {
-		switch f.Tag {
+	for f := protoio.Read(c.last(string(wire), requestAttributes), &c.broken); f.Next(); {
+		switch f.Number {
 		case attributesSource:
 			c.Peer = c.last(f.Text, peerAddress, addressSocket, socketIP)
 		case attributesRequest:
 			c.decodeHTTP(c.last(f.Text, requestHTTP))
 		case attributesExtensions:
-			if extension := pair(f.Inside()); extension.Name == routeExtension {
+			if extension := c.pair(f.Text); extension.Name == routeExtension {
 				c.RouteName = extension.Value
 			}
 		}
@@ -67,8 +69,8 @@ func (c *checkRequest) DecodeWire(wire []byte) error {
 }
 
 func (c *checkRequest) decodeHTTP(message string) {
-	for f := pb.Read(message, &c.broken); f.Next(); {
-		switch f.Tag {
+	for f := protoio.Read(message, &c.broken); f.Next(); {
+		switch f.Number {
 		case httpMethod:
 			c.Method = f.Text
 		case httpPath:
@@ -76,13 +78,13 @@ func (c *checkRequest) decodeHTTP(message string) {
 		case httpHost:
 			c.Host = f.Text
 		case httpBody, httpRawBody:
-			c.Body, c.BodyAsText = f.Text, f.Tag == httpBody
+			c.Body, c.BodyAsText = f.Text, f.Number == httpBody
 		case httpHeaders:
-			c.addHeader(pair(f.Inside()))
+			c.addHeader(c.pair(f.Text))
 		case httpHeaderMap:
-			for each := f.Inside(); each.Next(); {
-				if each.Tag == mapHeader {
-					c.addHeader(pair(each.Inside()))
+			for each := protoio.Read(f.Text, &c.broken); each.Next(); {
+				if each.Number == mapHeader {
+					c.addHeader(c.pair(each.Text))
 				}
 			}
 		}
@@ -97,9 +99,9 @@ func (c *checkRequest) addHeader(header gateway.Header) {
 	}
 }
 
-func pair(f pb.Fields) (header gateway.Header) {
-	for f.Next() {
-		switch f.Tag {
+func (c *checkRequest) pair(message string) (header gateway.Header) {
+	for f := protoio.Read(message, &c.broken); f.Next(); {
+		switch f.Number {
 		case pairName:
 			header.Name = f.Text
 		case pairValue, pairRawValue:
@@ -109,12 +111,12 @@ func pair(f pb.Fields) (header gateway.Header) {
 	return header
 }
 
-// last follows tags down through nested messages.
-func (c *checkRequest) last(message string, path ...uint64) string {
-	for _, tag := range path {
-		f := pb.Read(message, &c.broken)
+// last follows field numbers down through nested messages.
+func (c *checkRequest) last(message string, path ...protowire.Number) string {
+	for _, number := range path {
+		f := protoio.Read(message, &c.broken)
 		for message = ""; f.Next(); {
-			if f.Tag == tag {
+			if f.Number == number {
 				message = f.Text
 			}
 		}

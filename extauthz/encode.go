@@ -9,28 +9,28 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/gate/gate/core/gateway"
-	pb "github.com/gate/gate/internal/protobytes"
+	"github.com/gate/gate/internal/protoio"
 )
 
-// The fields of CheckResponse and the messages in it, as tags.
+// The field numbers of CheckResponse and the messages in it.
 const (
-	responseStatus   = 1<<3 | pb.Delimited
-	responseDenied   = 2<<3 | pb.Delimited
-	responseOK       = 3<<3 | pb.Delimited
-	responseMetadata = 4<<3 | pb.Delimited
+	responseStatus   = 1
+	responseDenied   = 2
+	responseOK       = 3
+	responseMetadata = 4
 
-	statusCode = 1<<3 | pb.Varint // of gRPC's and of HTTP's
+	statusCode = 1 // of gRPC's and of HTTP's
 
-	okToBackend = 2<<3 | pb.Delimited
-	okRemove    = 5<<3 | pb.Delimited
-	okToClient  = 6<<3 | pb.Delimited
+	okToBackend = 2
+	okRemove    = 5
+	okToClient  = 6
 
-	deniedStatus  = 1<<3 | pb.Delimited
-	deniedHeaders = 2<<3 | pb.Delimited
-	deniedBody    = 3<<3 | pb.Delimited
+	deniedStatus  = 1
+	deniedHeaders = 2
+	deniedBody    = 3
 
-	optionHeader = 1<<3 | pb.Delimited
-	optionAction = 3<<3 | pb.Varint
+	optionHeader = 1
+	optionAction = 3
 
 	// usualSize has room for an allowed request's reply.
 	usualSize = 384
@@ -50,25 +50,31 @@ type checkResponse struct {
 
 // AppendWire implements grpcserver.Encoder.
 func (r *checkResponse) AppendWire(wire []byte) []byte {
+	var w protoio.Writer
 	if r.allowed {
-		wire = r.appendAllowed(slices.Grow(wire, usualSize))
+		w = slices.Grow(wire, usualSize)
+		r.writeAllowed(&w)
 	} else {
-		wire = r.appendDenied(slices.Grow(wire, usualSize+len(r.body)))
+		w = slices.Grow(wire, 2*usualSize+len(r.body))
+		r.writeDenied(&w)
 	}
-	wire, metadata := pb.Open(wire, responseMetadata)
+	metadata := w.Open(responseMetadata)
 	for _, field := range r.metadata {
-		wire = pb.AppendStructField(wire, field.Name, field.Value)
+		w.StructText(field.Name, field.Value)
 	}
-	return pb.Seal(wire, metadata)
+	w.Close(metadata)
+	return w
 }
 
-func (r *checkResponse) appendAllowed(wire []byte) []byte {
-	wire, ok := pb.Open(appendStatus(wire, responseStatus, uint64(codes.OK)), responseOK)
-	wire = appendHeaders(wire, okToBackend, r.toBackend)
+func (r *checkResponse) writeAllowed(w *protoio.Writer) {
+	writeStatus(w, responseStatus, uint64(codes.OK))
+	ok := w.Open(responseOK)
+	writeHeaders(w, okToBackend, r.toBackend)
 	for _, name := range r.remove {
-		wire = pb.AppendString(wire, okRemove, name)
+		w.Text(okRemove, name)
 	}
-	return pb.Seal(appendHeaders(wire, okToClient, r.toClient), ok)
+	writeHeaders(w, okToClient, r.toClient)
+	w.Close(ok)
 }
 
 // deniedCodes is for people who call with grpcurl: to Envoy, all but OK are alike.
@@ -79,28 +85,31 @@ var deniedCodes = map[int]codes.Code{
 	http.StatusServiceUnavailable: codes.Unavailable,
 }
 
-func (r *checkResponse) appendDenied(wire []byte) []byte {
-	wire = appendStatus(wire, responseStatus, uint64(cmp.Or(deniedCodes[r.status], codes.PermissionDenied)))
-	wire, denied := pb.Open(wire, responseDenied)
-	wire = appendHeaders(appendStatus(wire, deniedStatus, uint64(r.status)), deniedHeaders, r.toClient)
-	return pb.Seal(pb.AppendString(wire, deniedBody, r.body), denied)
+func (r *checkResponse) writeDenied(w *protoio.Writer) {
+	writeStatus(w, responseStatus, uint64(cmp.Or(deniedCodes[r.status], codes.PermissionDenied)))
+	denied := w.Open(responseDenied)
+	writeStatus(w, deniedStatus, uint64(r.status))
+	writeHeaders(w, deniedHeaders, r.toClient)
+	w.Text(deniedBody, r.body)
+	w.Close(denied)
 }
 
-func appendStatus(wire []byte, tag, code uint64) []byte {
-	wire, status := pb.Open(wire, tag)
-	return pb.Seal(pb.AppendNumber(wire, statusCode, code), status)
+func writeStatus(w *protoio.Writer, number byte, code uint64) {
+	status := w.Open(number)
+	w.Uint(statusCode, code)
+	w.Close(status)
 }
 
 // Headers overwrite, in every Envoy, only with this action and no append field.
 // A denial's headers may repeat all the same.
-func appendHeaders(wire []byte, tag uint64, headers []gateway.Header) []byte {
-	const overwrite = uint64(corev3.HeaderValueOption_OVERWRITE_IF_EXISTS_OR_ADD)
+func writeHeaders(w *protoio.Writer, number byte, headers []gateway.Header) {
 	for _, header := range headers {
-		var option, pair int
-		wire, option = pb.Open(wire, tag)
-		wire, pair = pb.Open(wire, optionHeader)
-		wire = pb.Seal(pb.AppendString(pb.AppendString(wire, pairName, header.Name), pairValue, header.Value), pair)
-		wire = pb.Seal(pb.AppendNumber(wire, optionAction, overwrite), option)
+		option := w.Open(number)
+		pair := w.Open(optionHeader)
+		w.Text(pairName, header.Name)
+		w.Text(pairValue, header.Value)
+		w.Close(pair)
+		w.Uint(optionAction, uint64(corev3.HeaderValueOption_OVERWRITE_IF_EXISTS_OR_ADD))
+		w.Close(option)
 	}
-	return wire
 }

@@ -58,7 +58,7 @@ func (x *exchange) problem(ruling gateway.Ruling) answer.Problem {
 	return problem
 }
 
-func asJSON[T answer.Problem | answer.RateLimit | answer.Quota](body T) string {
+func asJSON[T answer.Problem | answer.Quota](body T) string {
 	text, _ := json.Marshal(body) // none of these types can fail
 	return string(text)
 }

@@ -3,7 +3,6 @@ package gateway
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/gate/gate/core/buckets"
 	"github.com/gate/gate/core/events"
@@ -17,8 +16,7 @@ import (
 // from a tenant's REST keys, where a check would refill them at its tier's rate.
 const BucketKind store.Kind = "route"
 
-// BucketKey names the record of a bucket for which policy.Policy.BucketProfile
-// has a profile. On a public route the tenant is empty.
+// BucketKey names the record of such a bucket. On a public route the tenant is empty.
 func BucketKey(tenant keys.Tenant, name string) store.Key {
 	return store.NewKey(BucketKind, string(tenant), name)
 }
@@ -26,29 +24,26 @@ func BucketKey(tenant keys.Tenant, name string) store.Key {
 // charge spends the route's cost from all of its buckets, or from none.
 func (c *call) charge(ctx context.Context) bool {
 	route, service := c.Route, c.service.config.Buckets
-	// Room for the usual few keeps both off the heap.
-	checks, names := make([]limits.Check, 0, 4), make([]string, 0, 4)
-	add := func(name string, key store.Key, profile limits.Profile) {
+	checks := make([]limits.Check, 0, 4) // keeps the usual few off the heap
+	add := func(key store.Key, profile limits.Profile) {
 		checks = append(checks, limits.Check{Key: key, Limit: service.Limit(profile), Cost: route.Cost, Group: 1})
-		names = append(names, name)
 	}
 	for _, further := range route.Further {
 		value, ok := c.valueFor(further)
 		if !ok {
 			return false
 		}
-		name := route.FurtherName(further, value)
-		add(name, BucketKey(c.Tenant(), name), c.policy.Profiles[further.Profile])
+		add(BucketKey(c.Tenant(), route.FurtherName(further, value)), c.policy.Profiles[further.Profile])
 	}
 	switch {
 	case route.Profile != "":
-		add(route.Bucket, BucketKey(c.Tenant(), route.Bucket), c.policy.Profiles[route.Profile])
+		add(BucketKey(c.Tenant(), route.Bucket), c.policy.Profiles[route.Profile])
 	case route.Bucket != "":
-		profile := service.ProfileOf(c.Client)
+		key, profile := buckets.Key(c.Client.Tenant, route.Bucket), service.ProfileOf(c.Client)
 		if err := buckets.Fits(route.Cost, profile.Capacity); err != nil {
-			return c.limit(Ruling{Outcome: NeverFits, Detail: err.Error(), Bucket: route.Bucket})
+			return c.limit(Ruling{Outcome: NeverFits, Detail: err.Error(), Record: key})
 		}
-		add(route.Bucket, buckets.Key(c.Client.Tenant, route.Bucket), profile)
+		add(key, profile)
 	case len(checks) == 0:
 		return true
 	}
@@ -62,11 +57,7 @@ func (c *call) charge(ctx context.Context) bool {
 	c.service.config.Events.Tally(
 		events.Subject{Face: events.Gateway, Tenant: c.Tenant(), Rule: route.Name, Bucket: v.Key},
 		events.Mark{Allowed: v.Allowed || route.Shadow, Shadowed: !v.Allowed && route.Shadow, Degraded: v.Degraded != nil, Cost: route.Cost})
-	if v.Allowed {
-		return true
-	}
-	refused := slices.IndexFunc(checks, func(check limits.Check) bool { return check.Key == v.Key })
-	return c.limit(Ruling{Outcome: RateLimited, Bucket: names[refused]})
+	return v.Allowed || c.limit(Ruling{Outcome: RateLimited, Record: v.Key})
 }
 
 // valueFor returns what a further bucket is counted by. All who lack it share

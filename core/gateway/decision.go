@@ -6,6 +6,7 @@ import (
 	"github.com/gate/gate/core/keys"
 	"github.com/gate/gate/core/policy"
 	"github.com/gate/gate/core/quotas"
+	"github.com/gate/gate/core/store"
 )
 
 // An Outcome is what becomes of a request. Its zero value is no pass.
@@ -43,8 +44,8 @@ type Ruling struct {
 	Outcome Outcome
 	// Detail is for the client. With Forbidden it names what the key lacks.
 	Detail string
-	// Bucket names the bucket, quota or claim that refused.
-	Bucket string
+	// Record names the bucket, quota or claim that refused.
+	Record store.Key
 	// RetrySeconds, if above 0, is how long the client should wait.
 	RetrySeconds int64
 }

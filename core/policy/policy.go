@@ -47,23 +47,6 @@ func New(spec Spec) *Policy {
 // Named returns the route of that name, or nil.
 func (p *Policy) Named(name string) *Route { return p.named[name] }
 
-// BucketProfile returns the profile of a bucket, by the name that a refusal
-// gives it. It returns false for one that has its client's profile, and so is a
-// REST key of that client.
-func (p *Policy) BucketProfile(bucket string) (limits.Profile, bool) {
-	for _, route := range p.Routes {
-		if route.Bucket == bucket && route.Profile != "" {
-			return p.Profiles[route.Profile], true
-		}
-		for _, further := range route.Further {
-			if strings.HasPrefix(bucket, route.FurtherName(further, "")) {
-				return p.Profiles[further.Profile], true
-			}
-		}
-	}
-	return limits.Profile{}, false
-}
-
 // A Target is what a request asks for, as its client spelt it.
 type Target struct {
 	Host, Method string

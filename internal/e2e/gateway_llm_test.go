@@ -69,7 +69,7 @@ func TestGatewayReservesBeforeTheCall(t *testing.T) {
 			assert.Len(t, s.backend.Requests(), 2)
 			assert.Equal(t, 84, s.used(t, "trial", "user", 1000))
 			assert.Equal(t, 84, s.used(t, "trial", "org", 10_000_000))
-			assert.Contains(t, s.AwaitAccessLog(t, "quota_exceeded"), `"bucket":"quota/user=trial"`)
+			assert.Contains(t, s.AwaitAccessLog(t, "quota_exceeded"), `"bucket":"quota/key_admin/user/trial"`)
 		})
 	}
 }

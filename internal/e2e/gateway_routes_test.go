@@ -149,9 +149,9 @@ func TestGatewayLimitsByRoute(t *testing.T) {
 		return statuses, last
 	}
 	for _, c := range []struct{ path, user, explained string }{
-		{"/search", "alice", `"bucket":"search/x-user=alice"`},
-		{"/search", "", `"bucket":"search/x-user="`},
-		{"/login", "", `"bucket":"login/@address=127.0.0.1"`},
+		{"/search", "alice", `"bucket":"route/key_admin/search%2Fx-user=alice"`},
+		{"/search", "", `"bucket":"route/key_admin/search%2Fx-user="`},
+		{"/login", "", `"bucket":"route//login%2F@address=127.0.0.1"`},
 	} {
 		var headers []string
 		if c.user != "" {
