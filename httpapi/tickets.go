@@ -49,7 +49,7 @@ func (s *Server) settleTicket(c *call) error {
 	if err != nil {
 		return err
 	}
-	c.bucket = ticket.Key
+	c.bucket = string(ticket.Record())
 	done, err := s.config.Gateway.Settle(c.ctx, ticket, report)
 	if cause, ok := errors.AsType[gateway.InvalidError](err); ok {
 		return invalid(cause.Error())

@@ -51,6 +51,9 @@ func (c *call) wholeBody() bool {
 	switch {
 	case short && r.Body == "":
 		return c.refuse(Misconfigured, "the route has idempotency, and the proxy sent no request body; set ext_authz's with_request_body")
+	case r.Body == "" && partial == "" && r.Header("content-length") == "" && r.Header("content-type")+r.Header("transfer-encoding") != "":
+		// A streamed body that the proxy kept back looks the same as none at all.
+		return c.refuse(LengthRequired, "send Content-Length; if the request has a body, the proxy needs ext_authz's with_request_body")
 	case short || partial == "true":
 		return c.refuse(BodyTooLarge, "the request body is larger than the proxy buffers, so it cannot be told from another")
 	case r.BodyAsText && strings.Contains(r.Body, "!") && !r.textual():
@@ -107,7 +110,7 @@ func (c *call) claim(ctx context.Context) bool {
 	default:
 		c.Outcome = NotReplayable
 	}
-	c.Bucket = "claim/key=" + c.ticket.Key
+	c.Record = request.Record()
 	return false
 }
 

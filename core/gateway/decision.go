@@ -21,6 +21,7 @@ const (
 	BadRequest
 	PathTooLong
 	BodyTooLarge
+	LengthRequired
 	NeverFits // it costs more than a whole limit
 	MissingKey
 	InvalidKey

@@ -46,16 +46,15 @@ func (c *call) reserve(ctx context.Context) bool {
 	request.Estimate = estimate(c.request, c.Route.TokenQuota.FallbackEstimate)
 	decision, err := c.service.config.Quotas.Check(ctx, *request)
 	if invalid, ok := errors.AsType[quotas.InvalidError](err); ok {
-		return c.limit(Ruling{Outcome: NeverFits, Detail: invalid.Error(), Bucket: "quota"})
+		return c.limit(Ruling{Outcome: NeverFits, Detail: invalid.Error()})
 	}
 	if err != nil {
-		c.Ruling, c.Failure = Ruling{Outcome: ReserveFailed, Bucket: "quota", RetrySeconds: 1}, err
+		c.Ruling, c.Failure = Ruling{Outcome: ReserveFailed, RetrySeconds: 1}, err
 		return false
 	}
 	if !decision.Allowed {
 		c.Quota = &decision
-		name := [...]string{quotas.User: request.User, quotas.Agent: request.Agent, quotas.Org: request.Org}[decision.Exceeded]
-		return c.limit(Ruling{Outcome: QuotaExceeded, Bucket: "quota/" + decision.Exceeded.String() + "=" + name, RetrySeconds: decision.RetrySeconds()})
+		return c.limit(Ruling{Outcome: QuotaExceeded, Record: decision.Counter, RetrySeconds: decision.RetrySeconds()})
 	}
 	c.ticket.Tenant, c.ticket.Reservation = request.Tenant, decision.ReservationID
 	return true

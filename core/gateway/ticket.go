@@ -61,6 +61,14 @@ func isID(text string) bool { return text == "" || uuid.Validate(text) == nil }
 
 func (t Ticket) empty() bool { return t.Claim == "" && t.Reservation == "" }
 
+// Record names the ticket's claim, if it has one, for logs.
+func (t Ticket) Record() store.Key {
+	if t.Claim == "" {
+		return ""
+	}
+	return t.claimRef().Record()
+}
+
 func (t Ticket) claimRef() idempotency.Ref {
 	return idempotency.Ref{Space: store.GatewaySpace, Tenant: t.Tenant, Key: t.Key}
 }
