@@ -96,7 +96,7 @@ func TestRefusalsAreExplained(t *testing.T) {
 	assert.EqualValues(t, http.StatusTooManyRequests, refused.GetDeniedResponse().GetStatus().GetCode())
 	assert.Equal(t, map[string]any{
 		"client_id": "key_free", "client_name": "Free Client", "tier": "free",
-		"request_id": "r1", "tenant": "key_free", "route": "pay", "bucket": "pay/x-user=ann", "reason": "rate_limit_exceeded",
+		"request_id": "r1", "tenant": "key_free", "route": "pay", "bucket": "route/key_free/pay%2Fx-user=ann", "reason": "rate_limit_exceeded",
 	}, refused.GetDynamicMetadata().AsMap())
 }
 

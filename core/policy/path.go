@@ -11,9 +11,10 @@ import (
 const (
 	// MaxPath is the longest path that is matched, without its query.
 	MaxPath = 8 << 10
-	// maxReadings bounds the work that one path can cause. A URL escaped twice
-	// inside another has about twenty.
-	maxReadings = 96
+	// These bound the work that a caller with no key can cause. A URL escaped
+	// twice inside another has about twenty readings.
+	maxReadings     = 96
+	maxReadingBytes = 6 * MaxPath
 )
 
 // steps are what servers and frameworks do to a path before they route it. Each
@@ -37,13 +38,13 @@ var steps = []func(string) string{
 // It returns nil if they are too many.
 func readings(path string) []string {
 	found := []string{unescape(path, needsEscape)}
-	for i := 0; i < len(found); i++ {
+	for i, size := 0, len(path); i < len(found); i++ {
 		if plain(found[i]) {
 			continue
 		}
 		for _, step := range steps {
 			if next := step(found[i]); !slices.Contains(found, next) {
-				if len(found) == maxReadings {
+				if size += len(next); len(found) == maxReadings || size > maxReadingBytes {
 					return nil
 				}
 				found = append(found, next)

@@ -103,7 +103,7 @@ func (s gatewayStack) dial(t *testing.T, request string) net.Conn {
 // raw sends what Go's client would clean up or refuse.
 func (s gatewayStack) raw(t *testing.T, line string, headers ...string) rig.Reply {
 	if !strings.HasPrefix(strings.Join(headers, ""), "Host:") {
-		headers = append(headers, "Host: api.example.com")
+		headers = append([]string{"Host: api.example.com"}, headers...)
 	}
 	conn := s.dial(t, line+" HTTP/1.1\r\n"+strings.Join(headers, "\r\n")+"\r\n\r\n")
 	method, _, _ := strings.Cut(line, " ")
