@@ -53,7 +53,9 @@ type AdminChange struct {
 	Actor     keys.Tenant `json:"actor"` // whose key asked for it
 	Action    AdminAction `json:"action"`
 	Tenant    keys.Tenant `json:"tenant"` // whose record it is; empty for an RLS counter
-	Target    string      `json:"target"` // the record, by the name that people know
+	Target    string      `json:"target"` // the record, as refusals name it
+	// Confirmed is false if the store did not say whether it made the change.
+	Confirmed bool `json:"confirmed"`
 }
 
 // Type implements Event.

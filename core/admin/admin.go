@@ -1,0 +1,173 @@
+// Package admin is what an operator does to records: it turns the names that
+// people know into records, shows them, resets or releases them, and audits each
+// change. It never reports success for a name under which nothing is stored.
+package admin
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gate/gate/core/buckets"
+	"github.com/gate/gate/core/events"
+	"github.com/gate/gate/core/idempotency"
+	"github.com/gate/gate/core/keys"
+	"github.com/gate/gate/core/limits"
+	"github.com/gate/gate/core/policy"
+	"github.com/gate/gate/core/quotas"
+	"github.com/gate/gate/core/rules"
+	"github.com/gate/gate/core/store"
+)
+
+// Config is what a Service works on.
+type Config struct {
+	Ring *keys.Ring
+	// Policy returns the policy now in force.
+	Policy  func() *policy.Policy
+	Limiter *limits.Limiter
+	Buckets *buckets.Service
+	Rules   *rules.Service
+	Claims  *idempotency.Service
+	Quotas  *quotas.Service // nil when quotas are disabled
+	// Audit is told of each change that was made, or may have been.
+	Audit func(events.AdminChange)
+}
+
+// A Service inspects and repairs. An error is a *RefusedError, or else a store's.
+type Service struct{ config Config }
+
+// New returns a Service.
+func New(config Config) *Service { return &Service{config: config} }
+
+// A Query names records in one of three ways: Name alone, as a refusal gives it;
+// Tenant and Name, as that tenant's callers spell it; or Domain and Entries, as
+// a proxy sends them.
+type Query struct {
+	Tenant  keys.Tenant
+	Name    string
+	Domain  string
+	Entries []rules.Entry
+}
+
+// A Caller is who asks for a change.
+type Caller struct {
+	Tenant    keys.Tenant
+	RequestID string
+}
+
+// A Fault is why a query was refused.
+type Fault uint8
+
+// The faults.
+const (
+	Invalid   Fault = iota
+	NotFound        // nothing is stored under the name
+	Ambiguous       // a change must be to one record, and the name fits several
+	NotStuck        // the claim has ended already
+)
+
+// A RefusedError says what is wrong with a query, and what to do next. Nothing
+// was changed.
+type RefusedError struct {
+	Fault   Fault
+	Message string
+}
+
+func (e *RefusedError) Error() string { return e.Message }
+
+func refuse(fault Fault, format string, args ...any) error {
+	return &RefusedError{Fault: fault, Message: fmt.Sprintf(format, args...)}
+}
+
+// Show returns every record that a query names, and changes nothing.
+func (s *Service) Show(ctx context.Context, q Query) ([]Record, error) {
+	found, err := s.find(ctx, q, func(store.Key) error { return nil })
+	return slices.Concat(found...), err
+}
+
+// Reset forgets what a bucket, a quota or a descriptor's counters have used,
+// and returns them as they were.
+func (s *Service) Reset(ctx context.Context, by Caller, q Query) ([]Record, error) {
+	found, err := s.findOne(ctx, q, func(key store.Key) error {
+		if kindOf(key) == Claim {
+			return refuse(Invalid, "%s is a claim, which is released and not reset", key)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, views := range found {
+		record := views[0]
+		if record.Kind == Quota {
+			_, err = s.config.Quotas.Reset(ctx, record.Key, record.scope)
+		} else {
+			err = s.resetAllowances(ctx, views)
+		}
+		if s.audit(by, record, err); err != nil {
+			return nil, err
+		}
+	}
+	return slices.Concat(found...), nil
+}
+
+// Release frees a claim that is pending, of unknown outcome or corrupt, so that
+// its operation can run again. It returns the claim as it was.
+func (s *Service) Release(ctx context.Context, by Caller, q Query) ([]Record, error) {
+	found, err := s.findOne(ctx, q, func(key store.Key) error {
+		if kindOf(key) != Claim {
+			return refuse(Invalid, "%s is a %s, which is reset and not released", key, kindOf(key))
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	record := found[0][0]
+	claim, result, err := s.config.Claims.Release(ctx, record.Key)
+	switch {
+	case err != nil:
+	case result == idempotency.Applied:
+		record.Claim = standingOf(claim)
+	case claim.State == idempotency.Released:
+		return nil, refuse(NotStuck, "%s is released already; the next request with that key will run", record.Key)
+	case claim.State == idempotency.Completed || claim.State == idempotency.Unreplayable:
+		return nil, refuse(NotStuck, "%s ran and was answered with %d, so it is never reopened; to run it again, send a new idempotency key",
+			record.Key, claim.StatusCode)
+	default:
+		return nil, refuse(NotStuck, "%s changed meanwhile; show it again", record.Key)
+	}
+	if s.audit(by, record, err); err != nil {
+		return nil, err
+	}
+	return []Record{record}, nil
+}
+
+// findOne is find for a change. Only a descriptor may name several records.
+func (s *Service) findOne(ctx context.Context, q Query, accept func(store.Key) error) ([][]Record, error) {
+	found, err := s.find(ctx, q, accept)
+	if len(found) <= 1 || q.Domain != "" {
+		return found, err
+	}
+	var names []string
+	for _, views := range found {
+		names = append(names, string(views[0].Key))
+	}
+	return nil, refuse(Ambiguous, "%q names several records; give one of these as the name, with no tenant: %s", q.Name, strings.Join(names, ", "))
+}
+
+var actions = [...]events.AdminAction{
+	Bucket: events.ResetBucket, Counter: events.ResetCounter, Quota: events.ResetQuota, Claim: events.ReleaseClaim,
+}
+
+// audit also reports a write that failed, since it may yet be applied.
+func (s *Service) audit(by Caller, record Record, err error) {
+	s.config.Audit(events.AdminChange{
+		RequestID: by.RequestID, Actor: by.Tenant, Action: actions[record.Kind],
+		Tenant: record.Tenant, Target: string(record.Key), Confirmed: err == nil,
+	})
+}
+
+// Top returns this replica's n busiest and n most refused buckets and counters.
+func (s *Service) Top(n int) (busiest, mostRefused []limits.Activity) { return s.config.Limiter.Top(n) }

@@ -1,0 +1,71 @@
+package admin
+
+import (
+	"time"
+
+	"github.com/gate/gate/core/buckets"
+	"github.com/gate/gate/core/gateway"
+	"github.com/gate/gate/core/idempotency"
+	"github.com/gate/gate/core/keys"
+	"github.com/gate/gate/core/limits"
+	"github.com/gate/gate/core/quotas"
+	"github.com/gate/gate/core/rules"
+	"github.com/gate/gate/core/store"
+)
+
+// A Kind is a sort of record that an operator can name. The zero Kind is none.
+type Kind uint8
+
+// The kinds.
+const (
+	Bucket  Kind = iota + 1 // a tenant's or a route's
+	Counter                 // an RLS rule's
+	Quota
+	Claim
+)
+
+func (k Kind) String() string { return [...]string{"", "bucket", "counter", "quota", "claim"}[k] }
+
+var kinds = map[store.Kind]Kind{
+	buckets.Kind: Bucket, gateway.BucketKind: Bucket, rules.Kind: Counter, quotas.Kind: Quota, idempotency.Kind: Claim,
+}
+
+func kindOf(key store.Key) Kind { return kinds[key.Kind()] }
+
+// A Record is how one stored record stands. One of its pointers is set.
+//
+// A record that several limits could apply to is given once under each: a
+// tenant's keys may differ in tier, and a hashed key hides its rule.
+type Record struct {
+	Key    store.Key
+	Kind   Kind
+	Tenant keys.Tenant // empty if it is no one tenant's, or a hash hides whose
+
+	Allowance *Allowance
+	Quota     *quotas.Standing
+	Claim     *ClaimStanding
+
+	scope quotas.Scope // that gives a quota its limit
+}
+
+// An Allowance is a bucket or a counter.
+type Allowance struct {
+	// Source is the profile or rule that sets Limit. If it is empty this replica
+	// knows of none, and only the algorithm, Used and ResetAt mean anything.
+	Source string
+	Limit  limits.Limit
+	limits.Decision
+}
+
+// A ClaimStanding is a claim without its ID, with which anyone could end it, and
+// without anything of its request or its response's body.
+type ClaimStanding struct {
+	// State is Unclaimed for a corrupt record, of which nothing else is known.
+	State                             idempotency.State
+	FirstSeenAt, ChangedAt, ExpiresAt time.Time
+	StatusCode                        int64
+}
+
+func standingOf(c idempotency.Claim) *ClaimStanding {
+	return &ClaimStanding{State: c.State, FirstSeenAt: c.FirstSeenAt, ChangedAt: c.ChangedAt, ExpiresAt: c.ExpiresAt, StatusCode: c.StatusCode}
+}
