@@ -22,6 +22,8 @@ tags:
     description: These answer 404 unless `TOKEN_QUOTA_ENABLED=true`.
   - name: Mesh
     description: For proxies. A key that holds the permission is never throttled here.
+  - name: Admin
+    description: For operators, across tenants. A key that holds `admin` is never throttled here.
   - name: Health
   - name: Dashboard
     description: Served, without a key, only with `DASHBOARD_ENABLED=true`.
@@ -394,6 +396,119 @@ paths:
         "403": {$ref: "#/components/responses/Forbidden"}
         "429": {$ref: "#/components/responses/Throttled"}
 
+  /v1/admin/show:
+    post:
+      tags: [Admin]
+      operationId: showRecords
+      summary: Show a bucket, an RLS counter, a quota or a claim
+      description: Needs `admin`. It changes nothing, and is a POST so that a descriptor's values stay out of URLs.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/AdminQuery"}
+            example: {name: bucket/acme/gateway}
+      responses:
+        "200":
+          description: Every stored record that the query names.
+          content: {application/json: {schema: {$ref: "#/components/schemas/AdminRecords"}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NoRecord"}
+        "408": {$ref: "#/components/responses/TooSlow"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/WrongField"}
+        "429": {$ref: "#/components/responses/Throttled"}
+        "500": {$ref: "#/components/responses/Failure"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /v1/admin/reset:
+    post:
+      tags: [Admin]
+      operationId: resetRecords
+      summary: Forget what a bucket, an RLS counter or a quota has used
+      description: Needs `admin`. Every replica admits again within 2 seconds. Each record reset is an audit event.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/AdminQuery"}
+            example: {domain: example, entries: [path=limited]}
+      responses:
+        "200":
+          description: The records as they stood before.
+          content: {application/json: {schema: {$ref: "#/components/schemas/AdminRecords"}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NoRecord"}
+        "408": {$ref: "#/components/responses/TooSlow"}
+        "409":
+          description: "`ambiguous_name`: the message lists the records that the name fits. Nothing was reset."
+          content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/WrongField"}
+        "429": {$ref: "#/components/responses/Throttled"}
+        "500": {$ref: "#/components/responses/Failure"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /v1/admin/release:
+    post:
+      tags: [Admin]
+      operationId: releaseClaim
+      summary: Free a stuck idempotency key
+      description: Needs `admin`. The next request with the key runs. It is an audit event.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/AdminQuery"}
+            example: {tenant: acme, name: order-17}
+      responses:
+        "200":
+          description: The claim as it stood before.
+          content: {application/json: {schema: {$ref: "#/components/schemas/AdminRecords"}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NoRecord"}
+        "408": {$ref: "#/components/responses/TooSlow"}
+        "409":
+          description: "`not_pending` for a claim that was answered or released, or `ambiguous_name`. Nothing was changed."
+          content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/WrongField"}
+        "429": {$ref: "#/components/responses/Throttled"}
+        "500": {$ref: "#/components/responses/Failure"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /v1/admin/top:
+    get:
+      tags: [Admin]
+      operationId: topKeys
+      summary: List this replica's busiest and most refused keys
+      description: Needs `admin`. It covers buckets and RLS counters, in this clock minute and the last.
+      parameters:
+        - {name: count, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 10}}
+      responses:
+        "200":
+          description: Both lists, highest first.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [busiest, mostRefused]
+                properties:
+                  busiest: {$ref: "#/components/schemas/AdminActivities"}
+                  mostRefused: {$ref: "#/components/schemas/AdminActivities"}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "429": {$ref: "#/components/responses/Throttled"}
+        "500": {$ref: "#/components/responses/Failure"}
+
   /health:
     get:
       tags: [Health]
@@ -602,6 +717,9 @@ components:
     NotFound:
       description: "`not_found` for a route that is switched off, or `reservation_not_found`."
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    NoRecord:
+      description: "`record_not_found`: nothing is stored under that name. The message says which part is in doubt."
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     TooSlow:
       description: "`request_timeout`: the body did not arrive in time."
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
@@ -739,6 +857,98 @@ components:
               currentLimit: {type: object, properties: {requestsPerUnit: {type: integer}, unit: {type: string}}}
               limitRemaining: {type: integer}
               durationUntilReset: {type: string, example: 42s}
+
+    AdminQuery:
+      type: object
+      description: "`name` alone, `tenant` and `name`, or `domain` and `entries`. An empty field counts as absent."
+      properties:
+        name:
+          type: string
+          maxLength: 4096
+          nullable: true
+          description: A refusal's `bucket`. With `tenant`, also a REST key, a route's bucket, a user, an agent, an org or an idempotency key.
+        tenant: {type: string, maxLength: 4096, nullable: true}
+        domain: {type: string, maxLength: 4096, nullable: true}
+        entries: {type: array, nullable: true, items: {type: string}, description: "One descriptor's, in order, each as `key=value`."}
+
+    AdminRecords:
+      type: object
+      additionalProperties: false
+      required: [records]
+      properties:
+        records:
+          type: array
+          minItems: 1
+          description: A record that several limits could apply to is listed once under each.
+          items:
+            type: object
+            additionalProperties: false
+            required: [name, kind]
+            oneOf: [{required: [allowance]}, {required: [quota]}, {required: [claim]}]
+            properties:
+              name: {type: string, description: As refusals give it.}
+              kind: {type: string, enum: [bucket, counter, quota, claim]}
+              tenant: {type: string, description: "Absent for an RLS counter, a public route's bucket and a shared org."}
+              allowance: {$ref: "#/components/schemas/AdminAllowance"}
+              quota: {$ref: "#/components/schemas/AdminQuota"}
+              claim: {$ref: "#/components/schemas/AdminClaim"}
+
+    AdminAllowance:
+      type: object
+      additionalProperties: false
+      required: [algorithm, used, resetAt, limit]
+      properties:
+        algorithm: {type: string, enum: [token-bucket, leaky-bucket, sliding-window, fixed-window]}
+        used: {type: integer, format: int64, minimum: 0, description: It includes what other replicas have leased.}
+        resetAt: {$ref: "#/components/schemas/ResetAt"}
+        limit:
+          type: object
+          nullable: true
+          description: Null if this replica knows of none, as for a limit that the proxy sends.
+          additionalProperties: false
+          required: [source, capacity, remaining]
+          properties:
+            source: {type: string, description: The profile or the rule.}
+            capacity: {$ref: "#/components/schemas/Count"}
+            remaining: {$ref: "#/components/schemas/Count"}
+            refillRatePerSecond: {type: number}
+            windowSeconds: {type: integer, format: int64}
+            windowMonths: {type: integer, description: Calendar months.}
+
+    AdminQuota:
+      type: object
+      additionalProperties: false
+      required: [limit, windowSeconds, reserved, settled, remaining]
+      properties:
+        limit: {$ref: "#/components/schemas/Count"}
+        windowSeconds: {type: integer, format: int64}
+        reserved: {type: integer, format: int64, minimum: 0, description: Estimates that have not been reconciled.}
+        settled: {type: integer, format: int64, minimum: 0, description: Usage that was reported.}
+        remaining: {$ref: "#/components/schemas/Count"}
+        resetAt: {type: string, format: date-time, description: Absent while no window is running.}
+
+    AdminClaim:
+      type: object
+      description: It never holds the claim's ID, nor anything of the stored response but its status.
+      additionalProperties: false
+      required: [state]
+      properties:
+        state: {type: string, enum: [pending, outcome_unknown, completed, not_replayable, released, corrupt]}
+        firstSeenAt: {type: string, format: date-time}
+        changedAt: {type: string, format: date-time}
+        expiresAt: {type: string, format: date-time}
+        statusCode: {type: integer, format: int64}
+
+    AdminActivities:
+      type: array
+      items:
+        type: object
+        additionalProperties: false
+        required: [name, checks, refused]
+        properties:
+          name: {type: string}
+          checks: {$ref: "#/components/schemas/Count"}
+          refused: {$ref: "#/components/schemas/Count"}
 
     Readiness:
       type: object

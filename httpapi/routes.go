@@ -46,6 +46,7 @@ func (s *Server) routes() []route {
 		{get, "/metrics", keys.AdminMetrics, s.metrics},
 		{get, "/openapi.yaml", public, openAPI},
 	}
+	routes = append(routes, s.adminRoutes()...)
 	if s.config.Demo == nil {
 		return routes
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/gate/gate/core/admin"
 	"github.com/gate/gate/core/buckets"
 	"github.com/gate/gate/core/events"
 	"github.com/gate/gate/core/gateway"
@@ -37,6 +38,7 @@ type Config struct {
 	// TrustForwardedFor takes the last X-Forwarded-For entry as the caller's address.
 	TrustForwardedFor bool
 
+	Admin   *admin.Service
 	Buckets *buckets.Service
 	Gateway *gateway.Service
 	Claims  *idempotency.Service

@@ -21,6 +21,7 @@ func (a *app) openREST(ctx context.Context) error {
 		}),
 		TrustForwardedFor: s.TrustForwardedFor,
 
+		Admin:   a.newAdmin(),
 		Buckets: a.buckets,
 		Gateway: a.gateway,
 		Claims:  a.claims,

@@ -1,0 +1,104 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/gate/gate/httpapi"
+	"github.com/gate/gate/internal/answer"
+	"github.com/gate/gate/internal/settings"
+)
+
+// maxAdminAnswer is far above the longest list of keys.
+const maxAdminAnswer = 8 << 20
+
+var errNotGate = errors.New("the answer is not from Gate's admin routes; set GATE_URL or --url to Gate's REST port")
+
+// call sends a query, if there is one, to a route under /v1/admin. It decodes the
+// answer into the value given, and also returns it as it came.
+func (a *adminCommand) call(ctx context.Context, sh shell, method, route string, query *httpapi.AdminQuery, into any) ([]byte, error) {
+	key := sh.env["GATE_ADMIN_KEY"]
+	if key == "" {
+		return nil, errors.New(`set GATE_ADMIN_KEY to a key that has the admin permission; under "gate dev" that is admin-api-key`)
+	}
+	base, err := a.baseURL(sh)
+	if err != nil {
+		return nil, err
+	}
+	var sent []byte
+	if query != nil {
+		if sent, err = json.Marshal(query); err != nil {
+			return nil, errors.New("the name is not UTF-8; give the bucket from the log line, which always is")
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, a.Timeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, method, base+"/v1/admin/"+route, bytes.NewReader(sent))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Authorization", "Bearer "+key)
+	request.Header.Set("Content-Type", "application/json")
+	status, body, err := exchange(request)
+	if err != nil {
+		return nil, fmt.Errorf("no answer from %s (%s); check GATE_URL or --url, and show a record before you repeat a change to it",
+			base, printable(err.Error()))
+	}
+	if status != http.StatusOK {
+		return nil, adminRefusal(status, body)
+	}
+	if json.Unmarshal(body, into) != nil {
+		return nil, errNotGate
+	}
+	return body, nil
+}
+
+func (a *adminCommand) baseURL(sh shell) (string, error) {
+	text := cmp.Or(a.URL, sh.env["GATE_URL"])
+	if text == "" {
+		s, err := settings.Parse[settings.REST](sh.env)
+		return fmt.Sprintf("http://127.0.0.1:%d", s.Port), err
+	}
+	u, err := url.Parse(text)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || strings.ContainsAny(text, "?#") {
+		return "", errors.New("GATE_URL or --url must be Gate's REST address, such as http://127.0.0.1:8080")
+	}
+	return strings.TrimRight(text, "/"), nil
+}
+
+// exchange follows no redirect, so the key goes only where it was told to.
+func exchange(request *http.Request) (status int, body []byte, err error) {
+	response, err := http.DefaultTransport.RoundTrip(request)
+	if err != nil {
+		return 0, nil, err
+	}
+	defer response.Body.Close()
+	body, err = io.ReadAll(io.LimitReader(response.Body, maxAdminAnswer))
+	return response.StatusCode, body, err
+}
+
+func adminRefusal(status int, body []byte) error {
+	var problem answer.Problem
+	if json.Unmarshal(body, &problem) != nil || problem.Message == "" {
+		return fmt.Errorf("status %d: %w", status, errNotGate)
+	}
+	message := printable(problem.Message)
+	switch status {
+	case http.StatusUnauthorized:
+		return fmt.Errorf("%s: GATE_ADMIN_KEY is unknown to this Gate, revoked or expired", message)
+	case http.StatusForbidden:
+		return fmt.Errorf(`%s: put another key in GATE_ADMIN_KEY; "gate keys new --permissions admin" makes one`, message)
+	case http.StatusTooManyRequests:
+		return fmt.Errorf("%s: a key with the admin permission is never throttled, so check GATE_ADMIN_KEY", message)
+	}
+	return errors.New(message)
+}
