@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"net/url"
+	"slices"
 	"strings"
 )
 
@@ -22,6 +23,15 @@ const (
 	hashedPrefix = 60
 )
 
+// escaped marks the bytes that url.PathEscape changes. Most parts have none, and
+// a table finds that out several times as fast.
+var escaped = func() (marks [256]bool) {
+	for b := range marks {
+		marks[b] = len(url.PathEscape(string([]byte{byte(b)}))) > 1
+	}
+	return marks
+}()
+
 // NewKey joins a kind and its parts, such as a tenant and a caller's key, with
 // slashes. Parts may hold any bytes. A long key keeps its start and ends in "#"
 // and a hash of the whole.
@@ -29,7 +39,10 @@ func NewKey(kind Kind, parts ...string) Key {
 	var buf [maxPlainKey]byte
 	key := append(buf[:0], kind...)
 	for _, part := range parts {
-		key = append(append(key, '/'), url.PathEscape(part)...)
+		if slices.ContainsFunc([]byte(part), func(b byte) bool { return escaped[b] }) {
+			part = url.PathEscape(part)
+		}
+		key = append(append(key, '/'), part...)
 	}
 	if len(key) > maxPlainKey {
 		sum := sha256.Sum256(key)
