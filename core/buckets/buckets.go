@@ -89,13 +89,11 @@ func (s *Service) Check(ctx context.Context, client *keys.Client, request Reques
 	if err := Fits(request.Cost, profile.Capacity); err != nil {
 		return Verdict{}, err
 	}
-	return s.Charge(ctx, s.config.Mode, limits.Check{
-		Key:     Key(client.Tenant, request.Key),
-		Limit:   s.Limit(profile),
-		Cost:    request.Cost,
-		Fresh:   true,
-		NoLease: profile != own,
-	}), nil
+	check := limits.Check{Key: Key(client.Tenant, request.Key), Limit: s.Limit(profile), Cost: request.Cost, Fresh: true}
+	if profile != own {
+		check.NoLease, check.Within = true, own.Capacity
+	}
+	return s.Charge(ctx, s.config.Mode, check), nil
 }
 
 // Fits returns an InvalidError for a cost that a full bucket could not cover.

@@ -183,3 +183,40 @@ func TestAnIdleReplicasHandBackDoesNotRestoreTheOldRate(t *testing.T) {
 		require.Equal(t, int64(100), busy.remaining(lowered))
 	})
 }
+
+func TestOneFastClockGainsItsSkewOnlyOnce(t *testing.T) {
+	forEachAlgorithm(t, func(t *testing.T, s *table, algorithm limits.Algorithm) {
+		right, fast, limit := s.replica(), s.replica(skewed(90*second)), perMinute(algorithm, 10)
+		passed := 0
+		for range 30 {
+			passed += right.admitted(limit, 10) + fast.admitted(limit, 10)
+			time.Sleep(second)
+		}
+		require.LessOrEqual(t, passed, 30, "10 a minute, for 30 s and 90 s of skew")
+		time.Sleep(3 * time.Minute)
+		require.Equal(t, 10, right.admitted(limit, 11))
+	})
+}
+
+func TestRetryAfterCoversARecordThatIsAhead(t *testing.T) {
+	forEachAlgorithm(t, func(t *testing.T, s *table, algorithm limits.Algorithm) {
+		limit, r := perMinute(algorithm, 10), s.replica()
+		require.Equal(t, 10, s.replica(skewed(3*second)).admitted(limit, 10))
+		d := r.check(limit, 1)
+		require.False(t, d.Allowed)
+		time.Sleep(time.Duration(d.RetrySeconds()) * second)
+		require.True(t, r.check(limit, 1).Allowed)
+	})
+}
+
+func TestALengthenedWindowHoldsThroughRefreshes(t *testing.T) {
+	onTable(t, func(t *testing.T, s *table) {
+		r, limit := s.replica(), perMinute(limits.SlidingWindow, 10)
+		require.Equal(t, 10, r.admitted(limit, 10))
+		limit.Period = time.Hour
+		for range 400 {
+			require.Zero(t, r.admitted(limit, 1))
+			time.Sleep(300 * milli)
+		}
+	})
+}

@@ -20,8 +20,12 @@ type Check struct {
 	Group uint16
 	// Fresh asks for figures at most a second old. Cost 0 always gets them.
 	Fresh bool
-	// NoLease keeps a passing limit, such as a narrower profile, from leasing.
+	// NoLease keeps this check from taking a lease.
 	NoLease bool
+	// Within, if above 0, marks Limit as a narrower one that applies in passing,
+	// and is the capacity of the key's usual limit. Leases count only against
+	// that, since one of them can be larger than the whole of Limit.
+	Within int64
 }
 
 // A Decision answers a Check.
@@ -35,7 +39,7 @@ type Decision struct {
 	Used int64
 	// Remaining is the capacity less Used, and at least 0.
 	Remaining int64
-	// At is when it was decided. The waits below run from then.
+	// At is when it was decided, by the record's time.
 	At time.Time
 	// ResetAfter is the wait until the allowance is whole again, or for a fixed
 	// window until it ends.

@@ -1,40 +1,60 @@
 package limits
 
-// In these, unspent is what the state counts as used but the deciding replica
-// still holds, and so can report as remaining.
+import "cmp"
 
-func (s *state) allow(limit Limit, unspent int64, now instant) Decision {
-	used := max(0, s.used-unspent)
+// A standing is a state as one replica sees it for one check.
+type standing struct {
+	*state
+	limit    Limit
+	unspent  int64 // counted as used, but not against this check
+	free     int64 // the most that the check could have; below 0 if overspent
+	capacity int64 // the one that leases count against
+}
+
+// standing takes the replica's own lease, and what it could hand back of that.
+func (s *state) standing(c *Check, own leaseID, credit int64) standing {
+	st := standing{state: s, limit: c.Limit, unspent: credit, capacity: cmp.Or(c.Within, c.Limit.Capacity)}
+	for _, l := range s.leases {
+		if c.Within > 0 && l.id != own {
+			st.unspent += l.amount
+		}
+	}
+	st.free = min(c.Limit.Capacity+st.unspent, st.capacity+credit) - s.used
+	return st
+}
+
+func (s standing) allow() Decision {
+	used := max(0, s.used-s.unspent)
 	return Decision{
 		Allowed:    true,
 		Used:       used,
-		Remaining:  max(0, limit.Capacity-used),
-		At:         now.time(),
-		ResetAfter: s.wait(limit, used),
+		Remaining:  max(0, min(s.free, s.limit.Capacity)),
+		At:         s.at.time(),
+		ResetAfter: s.wait(s.limit, used),
 	}
 }
 
 // refuse tells the caller to come back when need is free.
-func (s *state) refuse(limit Limit, unspent, need int64, now instant) Decision {
-	d := s.allow(limit, unspent, now)
-	d.Allowed = false
-	d.RetryAfter = s.wait(limit, need-(limit.Capacity-d.Used))
-	if s.leasesBlock(limit, need) {
-		d.RetryAfter = max(d.RetryAfter, s.leasesGone().since(s.at)+s.wait(limit, s.leased()))
+func (s standing) refuse(need int64, now instant) Decision {
+	d := s.allow()
+	d.Allowed, d.RetryAfter = false, s.wait(s.limit, need-s.free)
+	if s.leasesBlock(need) {
+		d.RetryAfter = max(d.RetryAfter, s.leasesGone().since(s.at)+s.wait(s.limit, s.leased()))
 	}
+	d.RetryAfter += s.at.since(now) // a record that is ahead waits for this clock
 	return d
 }
 
 // look answers a check that costs nothing.
-func (s *state) look(limit Limit, unspent int64, now instant) Decision {
-	if s.used-unspent > limit.Capacity {
-		return s.refuse(limit, unspent, 0, now)
+func (s standing) look(now instant) Decision {
+	if s.free < 0 {
+		return s.refuse(0, now)
 	}
-	return s.allow(limit, unspent, now)
+	return s.allow()
 }
 
 // leasesBlock reports whether need would fit a bucket but for the leases, which
 // do not drain.
-func (s *state) leasesBlock(limit Limit, need int64) bool {
-	return limit.Algorithm.IsBucket() && need <= limit.Capacity && need > limit.Capacity-s.leased()
+func (s standing) leasesBlock(need int64) bool {
+	return s.limit.Algorithm.IsBucket() && need <= s.capacity && need > s.capacity-s.leased()
 }

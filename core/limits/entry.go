@@ -42,6 +42,8 @@ type entry struct {
 
 	waiting   []*waiter
 	flying    bool
+	swapping  bool
+	retrying  bool    // a timer will ask again about a lease that a failure left unsettled
 	chore     bool    // a flight is wanted even if nobody waits
 	wantLease bool    // the next swap should lease if demand calls for it
 	sent      instant // the latest store call
@@ -56,15 +58,23 @@ func (e *entry) leaseID() leaseID {
 	return e.lease.id
 }
 
-// unspent is what the view counts as used but this replica has yet to spend.
-func (e *entry) unspent() int64 {
-	if e.lease == nil || !e.view.lists(e.lease.id) {
+// credit is what the view counts as used but this replica could hand back.
+func (e *entry) credit() int64 {
+	if !e.view.lists(e.leaseID()) {
 		return 0
 	}
-	return e.lease.left
+	return e.lease.credit()
 }
 
+func (e *entry) standing(c *Check) standing { return e.view.standing(c, e.leaseID(), e.credit()) }
+
 func (e *entry) advance(limit Limit, now instant) {
+	if h := e.lease; h != nil && e.id.algorithm.IsBucket() {
+		if !e.swapping { // the swap's own charges need that refill
+			h.drain(&e.view, now)
+		}
+		h.drainedAt = max(h.drainedAt, now)
+	}
 	if e.view.advance(limit, now) {
 		e.broken = true
 	}
@@ -96,7 +106,7 @@ func (e *entry) recall(c *Check, now instant, trusted bool) (Decision, bool) {
 		} else if c.Fresh {
 			e.keepFresh(now)
 		}
-		d := e.view.allow(c.Limit, e.unspent(), now)
+		d := e.standing(c).allow()
 		d.Charged, d.receipt = true, receipt{cost: c.Cost, at: e.view.at, until: h.end - 1, lease: h.id}
 		return d, true
 	}
@@ -112,20 +122,20 @@ func (e *entry) recall(c *Check, now instant, trusted bool) (Decision, bool) {
 
 // recallUnchanged answers a look, or a refusal that need not be stored.
 func (e *entry) recallUnchanged(c *Check, now instant) (Decision, bool) {
-	unspent := e.unspent()
+	s := e.standing(c)
 	if c.Cost == 0 {
-		return e.view.look(c.Limit, unspent, now), true
+		return s.look(now), true
 	}
-	free, need := c.Limit.Capacity-e.view.used+unspent, e.need(&e.view, c, now)
+	need := e.need(&e.view, c, now)
 	switch {
-	case free >= need, c.Limit.ChargeRefusals && free >= 0:
+	case s.free >= need, c.Limit.ChargeRefusals && s.free >= 0:
 		return Decision{}, false
-	case e.view.lists(e.leaseID()) && e.view.leasesBlock(c.Limit, need):
+	case e.view.lists(e.leaseID()) && s.leasesBlock(need):
 		return Decision{}, false // handing back our own may make room
 	}
 	e.limiter.Stats.MemoryRefusals.Add(1)
 	e.noteRefusal(c.Cost, now)
-	return e.view.refuse(c.Limit, unspent, need, now), true
+	return s.refuse(need, now), true
 }
 
 func (e *entry) dry(now instant) bool { return now.within(maxViewAge, e.refusedAt) }
@@ -161,8 +171,9 @@ func (e *entry) putBack(c *Check, r receipt, now instant) (Decision, bool) {
 	if !h.live(c.Limit, now) || h.id != r.lease || h.carried {
 		return Decision{}, false
 	}
-	h.left += r.cost
-	return e.view.allow(c.Limit, e.unspent(), now), true
+	// What has drained is of this charge, for all that is known.
+	h.left, h.drained = h.left+r.cost, max(0, h.drained-r.cost)
+	return e.standing(c).allow(), true
 }
 
 // handBack stops spending the lease and returns what is left of it.

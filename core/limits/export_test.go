@@ -7,7 +7,7 @@ func (l *Limiter) SpendLeasesTwice() {
 		e.mu.Lock()
 		for _, listed := range e.view.leases {
 			if listed.id == e.leaseID() {
-				e.lease.left = listed.amount
+				e.lease.left, e.lease.drained = listed.amount, 0
 			}
 		}
 		e.mu.Unlock()

@@ -9,9 +9,13 @@ import (
 	"github.com/gate/gate/core/store"
 )
 
-// After this many swaps won back to back, a replica pauses. Otherwise its next
-// would always land before the retry of a replica that had lost.
-const maxStreak = 3
+const (
+	// After this many swaps won back to back, a replica pauses. Otherwise its
+	// next would always land before the retry of a replica that had lost.
+	maxStreak = 3
+	// retryHandBack leaves time for a second try within handBackGrace.
+	retryHandBack = 500 * time.Millisecond
+)
 
 // launch asks for a store call. A key has one flight at a time, and the flight
 // one call at a time.
@@ -35,7 +39,7 @@ func (e *entry) fly() {
 		if streak == maxStreak {
 			streak = 0
 			roundTrip := e.limiter.store.RoundTrip()
-			e.unlocked(func() { _ = store.Pause(context.Background(), roundTrip, 2*roundTrip) })
+			e.unlocked(func() { _ = store.Pause(context.Background(), roundTrip/2, roundTrip) })
 			continue
 		}
 		e.chore = false
@@ -107,12 +111,14 @@ func (e *entry) swap(p plan, now instant) (informed bool) {
 	wantedLease := e.wantLease
 	e.sent, e.offer, e.wantLease = now, p.offer, false
 	var err error
+	e.swapping = true
 	e.unlocked(func() { err = e.limiter.store.Swap(context.Background(), write) })
+	e.swapping = false
 
 	lost, isLost := errors.AsType[*store.LostError](err)
 	switch {
 	case err == nil:
-		e.see(p.next, write.Record.Revision, now)
+		e.see(p.next, write.Record.Revision, now, false)
 	case isLost:
 		err = e.learn(lost.Current[write.Key], now)
 	}
@@ -135,23 +141,29 @@ func (e *entry) swap(p plan, now instant) (informed bool) {
 
 // learn takes a record from the store as the view.
 func (e *entry) learn(r store.Record, now instant) error {
+	if r.Revision == e.revision {
+		e.see(e.view, e.revision, now, e.broken)
+		return nil
+	}
+	if e.lease != nil {
+		e.lease.drained = 0 // the other writer may have needed that refill
+	}
 	s, repaired, err := e.limiter.open(r, e.limit, now)
 	if err != nil {
 		// The view keeps its old revision, so no swap can replace this record.
 		e.hold(nil)
 		return err
 	}
-	e.see(s, r.Revision, now)
-	e.broken = repaired
+	e.see(s, r.Revision, now, repaired)
 	return nil
 }
 
 // see installs a view, and makes the lease agree with it.
-func (e *entry) see(s state, revision store.Revision, now instant) {
-	e.view, e.revision, e.seen, e.failedAt, e.broken = s, revision, now, 0, false
+func (e *entry) see(s state, revision store.Revision, now instant, broken bool) {
+	e.view, e.revision, e.seen, e.failedAt, e.broken = s, revision, now, 0, broken
 	switch o := e.offer; {
 	case o != nil && s.lists(o.id):
-		o.left = e.offered()
+		o.left, o.drainedAt = e.offered(), e.limiter.now()
 		e.hold(&o.holding)
 	case !s.lists(e.leaseID()):
 		e.hold(nil)
@@ -175,9 +187,7 @@ func (e *entry) hold(h *holding) {
 	case e.retired:
 		e.handBack()
 	case h.left > 0 && h.end != e.view.edge: // what outlasts a fixed window is of no use to anyone
-		h.timer = time.AfterFunc(h.until.since(e.limiter.now()), func() {
-			e.mu.Lock()
-			defer e.mu.Unlock()
+		h.timer = e.after(h.until.since(e.limiter.now()), func() {
 			if e.lease == h {
 				e.handBack()
 			}
@@ -206,6 +216,30 @@ func (e *entry) fail(batch int, err error) {
 		w.answer(e.withoutStore(w, now, err))
 	}
 	e.waiting = e.waiting[batch:]
+	if !e.retrying && e.owed(now) {
+		e.retrying = true
+		e.after(retryHandBack, func() {
+			if e.retrying = false; e.owed(e.limiter.now()) {
+				e.launch()
+			}
+		})
+	}
+}
+
+// owed reports whether the record may hold allowance for this replica that it
+// will not spend, and can still hand back.
+func (e *entry) owed(now instant) bool {
+	inTime := func(h *holding) bool { return h.left > 0 && now < h.until.add(handBackGrace) }
+	return !e.retired && (e.lease != nil && e.lease.frozen && inTime(e.lease) || e.offer != nil && inTime(&e.offer.holding))
+}
+
+// after calls f later, with the lock held.
+func (e *entry) after(d time.Duration, f func()) *time.Timer {
+	return time.AfterFunc(d, func() {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		f()
+	})
 }
 
 // withoutStore lets a live lease or a dry view answer, however old the view.

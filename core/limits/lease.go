@@ -29,6 +29,12 @@ type holding struct {
 	end   instant // by the record's time
 	until instant // the same moment by this replica's clock
 
+	// Of what was spent from a bucket's lease, this much would have drained by
+	// drainedAt. It can be handed back too, unless another replica has written.
+	drained   int64
+	drainedAt instant
+	leak      leak
+
 	// Renewal starts when left falls to low or the clock reaches renewAt.
 	low     int64
 	renewAt instant
@@ -43,6 +49,28 @@ type holding struct {
 
 func (h *holding) live(limit Limit, now instant) bool {
 	return h != nil && !h.frozen && now < h.until && h.limit == limit
+}
+
+// credit is what handing the lease back would take off the record.
+func (h *holding) credit() int64 { return h.left + h.drained }
+
+// drain gives the lease's spent part the refill that the bucket has no use for:
+// what comes after all but the lease has drained. Call it before s advances.
+func (h *holding) drain(s *state, now instant) {
+	if len(s.leases) != 1 || s.leases[0].id != h.id {
+		return // the refill may be another replica's
+	}
+	amount := s.leases[0].amount
+	from := max(h.drainedAt, s.at.add(s.wait(h.limit, s.used-amount)))
+	if from >= now {
+		return
+	}
+	h.leak.set(h.limit)
+	tokens, part := h.leak.over(now.since(from))
+	if spent := amount - h.credit(); tokens >= spent {
+		tokens, part = max(0, spent), 0
+	}
+	h.drained, h.leak.part = h.drained+tokens, part
 }
 
 // dueForRenewal says yes once.

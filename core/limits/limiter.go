@@ -93,17 +93,29 @@ func (l *Limiter) Status(ctx context.Context, key store.Key, limit Limit) (Decis
 		return Decision{}, err
 	}
 	s.advance(limit, now)
+	check := Check{Limit: limit}
 	for _, own := range append(l.held(id), before...) {
 		if s.lists(own.id) {
-			return s.look(limit, own.amount, now), nil
+			if own.revision == records[0].Revision {
+				own.left += own.drained
+			}
+			return s.standing(&check, own.id, own.left).look(now), nil
 		}
 	}
-	return s.look(limit, 0, now), nil
+	return s.standing(&check, 0, 0).look(now), nil
 }
 
-// held lists what is left of this replica's lease on a key, under each ID that
-// the record may know it by.
-func (l *Limiter) held(id recordID) (own []lease) {
+// A claim is what a replica could hand back of a lease. What has drained holds
+// only for the revision that it last saw.
+type claim struct {
+	id            leaseID
+	left, drained int64
+	revision      store.Revision
+}
+
+// held lists this replica's lease on a key, under each ID that the record may
+// know it by.
+func (l *Limiter) held(id recordID) (own []claim) {
 	cached, ok := l.entries.GetEntryQuietly(id)
 	if !ok {
 		return nil
@@ -111,11 +123,14 @@ func (l *Limiter) held(id recordID) (own []lease) {
 	e := cached.Value
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.lease != nil {
-		own = append(own, lease{id: e.lease.id, amount: e.lease.left})
+	if h := e.lease; h != nil {
+		if id.algorithm.IsBucket() {
+			e.advance(h.limit, l.now())
+		}
+		own = append(own, claim{id: h.id, left: h.left, drained: h.drained, revision: e.revision})
 	}
 	if e.offer != nil {
-		own = append(own, lease{id: e.offer.id, amount: e.offered()})
+		own = append(own, claim{id: e.offer.id, left: e.offered()})
 	}
 	return own
 }

@@ -118,4 +118,3 @@ func (m model) hardlyUnder(history []op, slack int64) error {
 }
 
 func clock(t time.Time) string { return t.UTC().Format("15:04:05.000000") }
-

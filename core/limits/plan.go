@@ -22,21 +22,26 @@ type offer struct {
 func (e *entry) plan(now instant) plan {
 	limit := e.limit
 	if len(e.waiting) == 0 && !e.wantLease {
-		limit.Refill = 0 // an idle replica's limit may be outdated, so the record's own rate holds
+		// The limit may be outdated, so let it forget nothing: the record's own rate holds.
+		if limit.Refill = 0; limit.Algorithm == SlidingWindow {
+			limit.Period = MaxPeriod
+		}
 	}
 	e.advance(limit, now)
 	p := plan{next: e.view.clone(), changed: e.broken, answers: make([]Decision, len(e.waiting))}
-	unspent := e.unspent()
+	credit := e.credit()
 	if h := e.lease; h != nil && !e.keepsLease(now) {
 		h.frozen = true
-		p.next.release(h.limit, h.id, h.left)
+		p.next.release(h.limit, h.id, credit)
 		// A spent lease still holds a bucket up; in a window it is harmless.
-		p.changed = p.changed || unspent > 0 || e.id.algorithm.IsBucket() && e.view.lists(h.id)
-		unspent = 0
+		p.changed = p.changed || credit > 0 || e.id.algorithm.IsBucket() && e.view.lists(h.id)
+		credit = 0
 	}
 	for i, w := range e.waiting {
 		p.next.advance(w.check.Limit, now)
-		p.answers[i] = e.decide(&p, w, unspent, now)
+		used, leak := p.next.used, p.next.leak
+		p.answers[i] = e.decide(&p.next, w, credit, now)
+		p.changed = p.changed || p.next.used != used || p.next.leak != leak || w.errand == reset
 	}
 	if e.wantLease && !e.retired && (p.changed || !e.dry(now)) {
 		e.planLease(&p, now)
@@ -51,28 +56,31 @@ func (e *entry) keepsLease(now instant) bool {
 	if e.retired || !h.live(h.limit, now) || e.wantLease && (e.limit != h.limit || h.left > e.leaseSize(&e.view, now)) {
 		return false
 	}
-	free := h.limit.Capacity - e.view.used
+	free, refundable := h.limit.Capacity-e.view.used, e.view.used-e.view.leased()
 	for _, w := range e.waiting {
-		c := &w.check
-		switch {
-		case w.errand != spend, c.Cost < 0:
+		switch c := &w.check; {
+		case w.errand == reset, w.receipt.lease != 0:
 			return false
-		case c.Cost > 0 && (c.Limit != h.limit || e.need(&e.view, c, now) > free):
+		case w.errand != spend, c.Cost == 0:
+		case c.Cost < 0:
+			if refundable += c.Cost; refundable < 0 {
+				return false
+			}
+		case c.Limit != h.limit && c.Within != h.limit.Capacity, e.need(&e.view, c, now) > free:
 			return false
+		default:
+			free -= c.Cost
 		}
-		free -= c.Cost
 	}
 	return true
 }
 
-func (e *entry) decide(p *plan, w *waiter, unspent int64, now instant) Decision {
-	s, c := &p.next, &w.check
-	used, leak := s.used, s.leak
-	defer func() { p.changed = p.changed || s.used != used || s.leak != leak }()
-
+// decide applies one waiter to s. The credit is that of a lease which is kept.
+func (e *entry) decide(s *state, w *waiter, credit int64, now instant) Decision {
+	c := &w.check
 	switch {
 	case w.errand == reset:
-		*s, p.changed = state{}, true
+		*s = state{}
 		s.advance(c.Limit, now)
 	case w.errand == giveBack:
 		s.undo(c.Limit, w.receipt)
@@ -80,25 +88,26 @@ func (e *entry) decide(p *plan, w *waiter, unspent int64, now instant) Decision 
 	case c.Cost < 0:
 		s.refund(c.Limit, -c.Cost)
 	case c.Cost == 0:
-		return s.look(c.Limit, unspent, now)
+		return s.standing(c, e.leaseID(), credit).look(now)
 	default:
-		return e.decideSpend(s, c, unspent, now)
+		return e.decideSpend(s, c, credit, now)
 	}
-	return s.allow(c.Limit, unspent, now)
+	return s.standing(c, e.leaseID(), credit).allow()
 }
 
-func (e *entry) decideSpend(s *state, c *Check, unspent int64, now instant) Decision {
-	free, need := c.Limit.Capacity-s.used, e.need(s, c, now)
+func (e *entry) decideSpend(s *state, c *Check, credit int64, now instant) Decision {
+	free, need := s.standing(c, e.leaseID(), credit).free, e.need(s, c, now)
 	charged := free >= need || c.Limit.ChargeRefusals && free >= 0
 	if charged {
 		s.charge(c.Limit, c.Cost, s.at)
 	}
+	after := s.standing(c, e.leaseID(), credit)
 	if free < need {
-		d := s.refuse(c.Limit, unspent, need, now)
+		d := after.refuse(need, now)
 		d.Charged = charged
 		return d
 	}
-	d := s.allow(c.Limit, unspent, now)
+	d := after.allow()
 	d.Charged, d.receipt = true, receipt{cost: c.Cost, at: s.at, until: s.at}
 	return d
 }
@@ -134,7 +143,7 @@ func (e *entry) planLease(p *plan, now instant) {
 
 	if kept.id != 0 {
 		e.lease.carried = true
-		s.release(limit, kept.id, kept.left)
+		s.release(limit, kept.id, kept.credit())
 	}
 	id := newLeaseID()
 	s.grant(limit, lease{id: id, amount: kept.left + fresh, end: end})

@@ -29,6 +29,7 @@ func (s *state) record(limit Limit) store.Record {
 	e := make(store.Encoder, 0, 64)
 	e.Int(int64(s.at))
 	e.Int(s.used)
+	e.Int(s.ahead.Milliseconds())
 	base := s.at.truncate(time.Millisecond)
 	e.Int(int64(len(s.leases)))
 	for _, l := range s.leases {
@@ -61,6 +62,7 @@ func decodeState(r store.Record, algorithm Algorithm) (state, error) {
 	}
 	d := store.Decode(r)
 	s := state{at: instant(d.Int(0, maxInstant)), used: d.Int(0, MaxCapacity+maxCost)}
+	s.ahead = time.Duration(d.Int(0, maxInstant/int64(time.Millisecond))) * time.Millisecond
 	base := s.at.truncate(time.Millisecond)
 	step := func(least int64) instant { return base.add(time.Duration(d.Int(least, maxOffset)) * time.Millisecond) }
 	unleased := int64(MaxCapacity)

@@ -17,10 +17,10 @@ var formatOne = map[limits.Algorithm]struct {
 	data      string
 	remaining int64
 }{
-	limits.TokenBucket:   {"ac0abc790180adfaa8eab3a6a31a5a02a6f3afc2b4a35832c0a907d00f80e0ba84bf0380c8afa025", 955},
-	limits.LeakyBucket:   {"1ad64f070180adfaa8eab3a6a31a5a02fe88f7bcf4993732c0a907d00f80e0ba84bf0380c8afa025", 955},
-	limits.SlidingWindow: {"d667d4500180adfaa8eab3a6a31a8c0102b484ace8ecaa2864d00f04c60f28d00f64", 930},
-	limits.FixedWindow:   {"78a215d40180adfaa8eab3a6a31a8c0102e2fb8787c5d14564b6a90780e0d2a8a9b7a6a31a", 930},
+	limits.TokenBucket:   {"2e695b040180adfaa8eab3a6a31a5a000280bcf0edfada6e32c0a907d00f80e0ba84bf0380c8afa025", 955},
+	limits.LeakyBucket:   {"74393b2a0180adfaa8eab3a6a31a5a0002b4a4e3b4f9fb5a32c0a907d00f80e0ba84bf0380c8afa025", 955},
+	limits.SlidingWindow: {"ac53498c0180adfaa8eab3a6a31a8c010002a8f382f188d25264d00f04c60f28d00f64", 930},
+	limits.FixedWindow:   {"8ea079810180adfaa8eab3a6a31a8c010002e69ecec4c6d27664b6a90780e0d2a8a9b7a6a31a", 930},
 }
 
 func TestFormatOneOpens(t *testing.T) {

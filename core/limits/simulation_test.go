@@ -226,7 +226,9 @@ func (s *simulation) run() error {
 
 func TestSimulatedFaultsNeverAdmitTooMuch(t *testing.T) { simstore.Run(t, simulate(true, plant{})) }
 
-func TestSimulatedHealthHardlyAdmitsTooLittle(t *testing.T) { simstore.Run(t, simulate(false, plant{})) }
+func TestSimulatedHealthHardlyAdmitsTooLittle(t *testing.T) {
+	simstore.Run(t, simulate(false, plant{}))
+}
 
 func TestTheModelCatchesPlantedBugs(t *testing.T) {
 	require.ErrorContains(t, simstore.FirstFailure(t, simulate(true, plant{skippedCondition: true})), "over: ")

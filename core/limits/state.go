@@ -38,6 +38,8 @@ type state struct {
 	at     instant // the time that used is true for
 	used   int64   // leases count in full
 	leases []lease
+	// ahead is how far the state was moved back when it was last re-dated.
+	ahead time.Duration
 
 	leak  leak    // buckets
 	slots []slot  // sliding windows, oldest first; their costs sum to used
@@ -73,10 +75,16 @@ func spentState(limit Limit, now instant) state {
 
 // advance lets time pass. It never moves the state back, or a lagging replica
 // would refill the same stretch twice; but it re-dates one from far ahead, and
-// says so, since that only holds once it is written.
+// says so, since that only holds once it is written. When the clock that was
+// ahead comes back, the state is moved up to it again, with no refill for that.
 func (s *state) advance(limit Limit, now instant) (redated bool) {
-	if redated = s.at.since(now) > maxAhead; redated {
-		s.redate(limit, now)
+	switch gap := now.since(s.at); {
+	case -gap > maxAhead:
+		s.ahead, redated = -gap.Truncate(time.Millisecond), true
+		s.redate(limit, -s.ahead)
+	case s.ahead > 0 && gap >= s.ahead:
+		s.redate(limit, s.ahead)
+		s.ahead = 0
 	}
 	now = max(now, s.at)
 	switch limit.Algorithm {
@@ -92,16 +100,15 @@ func (s *state) advance(limit Limit, now instant) (redated bool) {
 	return redated
 }
 
-func (s *state) redate(limit Limit, now instant) {
-	back := -s.at.since(now).Truncate(time.Millisecond)
+func (s *state) redate(limit Limit, by time.Duration) {
 	for i := range s.leases {
-		s.leases[i].end = s.leases[i].end.add(back)
+		s.leases[i].end = s.leases[i].end.add(by)
 	}
 	for i := range s.slots {
-		s.slots[i].end = s.slots[i].end.add(back)
+		s.slots[i].end = s.slots[i].end.add(by)
 	}
-	if s.at = now; limit.Algorithm == FixedWindow {
-		s.edge = limit.windowEnd(now)
+	if s.at = s.at.add(by); limit.Algorithm == FixedWindow {
+		s.edge = limit.windowEnd(s.at)
 	}
 }
 
@@ -167,9 +174,11 @@ func (s *state) leased() (total int64) {
 	return total
 }
 
-func (s *state) lists(id leaseID) bool {
-	return slices.ContainsFunc(s.leases, func(l lease) bool { return l.id == id })
+func (s *state) find(id leaseID) int {
+	return slices.IndexFunc(s.leases, func(l lease) bool { return l.id == id })
 }
+
+func (s *state) lists(id leaseID) bool { return s.find(id) >= 0 }
 
 // grant pays for a lease and lists it.
 func (s *state) grant(limit Limit, l lease) {
@@ -180,7 +189,7 @@ func (s *state) grant(limit Limit, l lease) {
 // release ends a lease taken under limit, and credits what is left of it. It
 // does nothing for one that is not listed, so it is safe to repeat.
 func (s *state) release(limit Limit, id leaseID, left int64) {
-	i := slices.IndexFunc(s.leases, func(l lease) bool { return l.id == id })
+	i := s.find(id)
 	if i < 0 {
 		return
 	}

@@ -92,7 +92,7 @@ func (w *waiter) leave() Result {
 	now := e.limiter.now()
 	result := e.withoutStore(w, now, store.ErrTimeout)
 	if result.Err != nil && w.errand == spend && w.check.Cost > 0 && w.losses >= contendedAfter {
-		result = Result{Decision: e.view.allow(w.check.Limit, e.unspent(), now)}
+		result = Result{Decision: e.standing(&w.check).allow()}
 		result.Allowed, result.RetryAfter = false, time.Second
 	}
 	if w.left = true; result.Err == nil && w.errand == spend {
