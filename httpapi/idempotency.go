@@ -15,8 +15,9 @@ import (
 
 // claim names one of the caller's keys, and notes it for the refusal log.
 func (c *call) claim(key name) idempotency.Ref {
-	c.bucket = string(key)
-	return idempotency.Ref{Space: store.RESTSpace, Tenant: c.tenant, Key: string(key)}
+	ref := idempotency.Ref{Space: store.RESTSpace, Tenant: c.tenant, Key: string(key)}
+	c.bucket = string(ref.Record())
+	return ref
 }
 
 type claimAnswer struct {

@@ -40,8 +40,7 @@ func (s *Server) checkQuota(c *call) error {
 		return c.quotaFailed(err, answer.QuotaCheckFailed(err))
 	}
 	if !decision.Allowed {
-		names := [...]string{quotas.User: request.User, quotas.Agent: request.Agent, quotas.Org: request.Org}
-		c.reason, c.bucket = answer.QuotaExceeded, decision.Exceeded.String()+"/"+names[decision.Exceeded]
+		c.reason, c.bucket = answer.QuotaExceeded, string(decision.Counter)
 		c.setRetryAfter(decision.RetrySeconds())
 	}
 	return c.reply(answer.QuotaBody(decision))

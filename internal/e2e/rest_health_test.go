@@ -124,9 +124,9 @@ func TestRESTLogsEveryRefusal(t *testing.T) {
 	for refused, logged := range map[*restAnswer]line{
 		new(c.post(restCheck, `{"key":"k"}`)):                              {"refused", "id-slow", "POST " + restCheck, "bucket/id-slow/k", "rate_limit_exceeded"},
 		new(c.post(restCheck, `{}`)):                                       {"refused", "id-slow", "POST " + restCheck, "", "invalid_request"},
-		new(c.post(restQuota, `{"userId":"u","estimatedInputTokens":1}`)):  {"refused", "id-slow", "POST " + restQuota, "user/u", "quota_exceeded"},
-		new(c.post(restClaim, `{"idempotencyKey":"k","requestBody":"b"}`)): {"refused", "id-slow", "POST " + restClaim, "k", "idempotency_conflict"},
-		new(c.post(restFail("other"), "")):                                 {"refused", "id-slow", "POST /v1/idempotency/{key}/fail", "other", "not_pending"},
+		new(c.post(restQuota, `{"userId":"u","estimatedInputTokens":1}`)):  {"refused", "id-slow", "POST " + restQuota, "quota/id-slow/user/u", "quota_exceeded"},
+		new(c.post(restClaim, `{"idempotencyKey":"k","requestBody":"b"}`)): {"refused", "id-slow", "POST " + restClaim, "claim/rest/id-slow/k", "idempotency_conflict"},
+		new(c.post(restFail("other"), "")):                                 {"refused", "id-slow", "POST /v1/idempotency/{key}/fail", "claim/rest/id-slow/other", "not_pending"},
 		new(c.get("/metrics?token=hush")):                                  {"refused", "id-slow", "GET /metrics", "", "forbidden"},
 		new(c.as("hush").get("/hush")):                                     {"refused", "", "unmatched", "", "unauthorized"},
 	} {
