@@ -65,7 +65,7 @@ func Parse(file string, text []byte) *Doc {
 	var first yaml.Node
 	if err := decoder.Decode(&first); err != nil {
 		if !errors.Is(err, io.EOF) {
-			d.syntaxError(err)
+			d.syntaxError(err, text)
 		}
 		return d
 	}
@@ -89,10 +89,14 @@ func Parse(file string, text []byte) *Doc {
 
 var syntaxMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
 
-func (d *Doc) syntaxError(err error) {
+func (d *Doc) syntaxError(err error, text []byte) {
 	parts := syntaxMessage.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(parts[1])
-	d.add(Problem{Line: line, Cause: "not valid YAML: " + parts[2] + syntaxHints[parts[2]]})
+	hint := syntaxHints[parts[2]]
+	if before, _, found := bytes.Cut(text, []byte("\u00a0")); found {
+		hint += fmt.Sprintf(" (line %d has a no-break space, which YAML does not take for a space)", 1+bytes.Count(before, []byte("\n")))
+	}
+	d.add(Problem{Line: line, Cause: "not valid YAML: " + parts[2] + hint})
 }
 
 // syntaxHints explain the parser's messages for the commonest slips.

@@ -50,13 +50,14 @@ func TestAFileThatCannotBeReadSaysWhereAndWhy(t *testing.T) {
 	}
 	deep := func(inner string) string { return strings.Repeat("[", 60) + inner + strings.Repeat("]", 60) }
 	for text, want := range map[string]string{
-		"a:\n\tb: 1":     "f:2: not valid YAML: found character that cannot start any token (indent with spaces, not tabs",
-		"a: 1\nb: *.pdf": "f:2: not valid YAML: did not find expected alphabetic or numeric character (quote text that starts with *",
-		"a: \xff":        "f: not valid YAML: invalid leading UTF-8 octet",
-		"[a]: 1":         "f:1: a key must be a word, not a list",
-		"a: {<<: 1}":     `f:1: what << merges must be a mapping (key: value), not "1"`,
-		"a: &a [*a]":     "f:1: nested more than 100 deep, or an alias inside its own anchor",
-		deep(deep("")):   "f:1: nested more than 100 deep",
+		"a:\n\tb: 1":        "f:2: not valid YAML: found character that cannot start any token (indent with spaces, not tabs",
+		"a: 1\nb: *.pdf":    "f:2: not valid YAML: did not find expected alphabetic or numeric character (quote text that starts with *",
+		"\na:\u00a01\nb: 2": "(line 2 has a no-break space",
+		"a: \xff":           "f: not valid YAML: invalid leading UTF-8 octet",
+		"[a]: 1":            "f:1: a key must be a word, not a list",
+		"a: {<<: 1}":        `f:1: what << merges must be a mapping (key: value), not "1"`,
+		"a: &a [*a]":        "f:1: nested more than 100 deep, or an alias inside its own anchor",
+		deep(deep("")):      "f:1: nested more than 100 deep",
 		"a: &a " + deep("") + "\nb: " + deep("*a"): "f:2: nested more than 100 deep",
 		laughs: "f:7: more than 3000000 keys and values",
 	} {
