@@ -54,7 +54,7 @@ type checkRequest struct {
 // all others are views.
 func (c *checkRequest) DecodeWire(wire []byte) error {
 	for f := protoio.Read(c.last(string(wire), requestAttributes), &c.broken); f.Next(); {
-		switch f.Number {
+		switch int(f.Number) {
 		case attributesSource:
 			c.Peer = c.last(f.Text, peerAddress, addressSocket, socketIP)
 		case attributesRequest:
@@ -70,7 +70,7 @@ func (c *checkRequest) DecodeWire(wire []byte) error {
 
 func (c *checkRequest) decodeHTTP(message string) {
 	for f := protoio.Read(message, &c.broken); f.Next(); {
-		switch f.Number {
+		switch int(f.Number) {
 		case httpMethod:
 			c.Method = f.Text
 		case httpPath:
@@ -101,7 +101,7 @@ func (c *checkRequest) addHeader(header gateway.Header) {
 
 func (c *checkRequest) pair(message string) (header gateway.Header) {
 	for f := protoio.Read(message, &c.broken); f.Next(); {
-		switch f.Number {
+		switch int(f.Number) {
 		case pairName:
 			header.Name = f.Text
 		case pairValue, pairRawValue:

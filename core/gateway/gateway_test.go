@@ -152,7 +152,7 @@ func TestNoLevelOfAQuotaIsEscaped(t *testing.T) {
 		assert.Equal(t, "quota//org/group", refusedBy(post("cat", "", "x-user", "u", "x-agent", "a")))
 		w.gets(gateway.BadRequest, post("ann", "", "x-agent", "a", "x-agent", "b"))
 
-		w.Config.Quotas = nil
+		w.Quotas = nil
 		w.Service = gateway.New(w.Config)
 		w.gets(gateway.Misconfigured, post("ann", ""))
 	})

@@ -116,7 +116,7 @@ func TestNoRouteCoversOneThatAsksMore(t *testing.T) {
 // matches is the definition that the index must agree with.
 func (m *Match) matches(t Target) bool {
 	host := m.Host == "" || m.Host == t.Host || m.Host[0] == '*' && strings.HasSuffix(t.Host, m.Host[1:])
-	method := m.Methods == nil || slices.Contains(m.Methods, t.Method) || t.Method == "HEAD" && slices.Contains(m.Methods, "GET")
+	method := m.Methods == nil || slices.Contains(m.Methods, t.Method) || t.Method == methodHead && slices.Contains(m.Methods, methodGet)
 	return host && method && (t.Path == m.Path || !m.Exact && strings.HasPrefix(t.Path+"/", strings.TrimSuffix(m.Path, "/")+"/"))
 }
 

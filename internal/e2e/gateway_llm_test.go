@@ -118,16 +118,17 @@ func TestGatewayChargesRealUsage(t *testing.T) {
 			if r.Header.Get("Accept-Encoding") != "" {
 				w.Header().Set("Content-Encoding", "gzip")
 				zipped := gzip.NewWriter(w)
-				defer zipped.Close()
+				defer func() { _ = zipped.Close() }()
 				out = zipped
 			}
 			w.WriteHeader(call.status)
 			_, _ = io.WriteString(out, call.body)
 			_ = http.NewResponseController(w).Flush()
 		}
-		if call.then == "hang" {
+		switch call.then {
+		case "hang":
 			<-r.Context().Done()
-		} else if call.then == "reset" {
+		case "reset":
 			panic(http.ErrAbortHandler)
 		}
 	}, rig.Env{"TOKEN_QUOTA_USER_LIMIT": fmt.Sprint(limit)}).behind(t, gatewayLLMConfig)

@@ -72,6 +72,17 @@ func TestGatewayNeverRunsTwiceWhatMayHaveRun(t *testing.T) {
 	})
 }
 
+func TestGatewayAnswersTheClientWhenTheScriptCannotReport(t *testing.T) {
+	s := gatewayStart(t, gatewayFaultyBackend)
+	s.Envoy = rig.StartEnvoy(t, rig.EnvoyOptions{
+		Config: gatewayIdempotencyConfig, Gates: s.gates, Backend: s.backend.Addr, Env: rig.Env{"GATE_MESH_KEY": "test-api-key"}, // it lacks mesh
+	})
+	assert.Equal(t, "paid", s.pay(t, "/payments", "k").Body)
+	s.awaitReports(t, 1)
+	gatewayRefused(t, s.pay(t, "/payments", "k"), http.StatusConflict, "idempotency_outcome_unknown")
+	assert.Regexp(t, `\[lua\].*Gate answered a ticket with 403`, s.Stderr())
+}
+
 func TestGatewayFreesTheKeyOfWhatNeverRan(t *testing.T) {
 	working := gatewayStart(t, nil).behind(t, gatewayIdempotencyConfig)
 	retry := func(t *testing.T, key string) {

@@ -66,7 +66,7 @@ func TestGatewayStopsHostileRequests(t *testing.T) {
 func gatewayHostileRequests(t *testing.T, s gatewayStack) {
 	const key = "X-Api-Key: " + gatewayKey // it lacks the scope
 	var requests [][]string
-	for _, path := range strings.Fields(`/admin /admin/ /admin?/docs /admin#/docs /admin;x /admin;x/y //admin /./admin /ADMIN /%61dmin /%2561dmin
+	for path := range strings.FieldsSeq(`/admin /admin/ /admin?/docs /admin#/docs /admin;x /admin;x/y //admin /./admin /ADMIN /%61dmin /%2561dmin
 		/admin%2fx /admin%00 /admin. /admin%20 /admin%3f /admin\x /\admin /admin/%2e%2e/docs/..%2fadmin
 		/docs/../admin /docs/./../admin /docs/%2e%2e/admin /docs/.%2E/admin /docs/%252e%252e/admin /docs/..%2fadmin
 		/docs%2f..%2fadmin /docs/..;/admin /docs/..\admin /docs/..%5cadmin /docs/x/../../admin /docs/private /docs//private /docs/./private
