@@ -128,9 +128,17 @@ func useEverything(t *testing.T, first, second *rig.Gate) {
 	post(t, second, "/v1/idempotency/failed/fail", "")
 	require.Equal(t, "duplicate", post(t, first, "/v1/idempotency/check", `{"idempotencyKey": "large"}`)["status"])
 
-	reserved := post(t, first, "/v1/quota/check", `{"userId": "u", "agentId": "a", "orgId": "o", "estimatedInputTokens": 9, "estimatedOutputTokens": 9}`)
+	reserved := post(t, first, "/v1/quota/check", `{"userId": "u", "agentId": "g", "orgId": "o", "estimatedInputTokens": 9, "estimatedOutputTokens": 9}`)
 	post(t, second, "/v1/quota/reconcile",
 		`{"reservationId": "`+at[string](t, reserved, "reservationId")+`", "actualInputTokens": 1, "actualOutputTokens": 1}`)
+
+	post(t, first, "/v1/idempotency/check", `{"idempotencyKey": "stuck"}`)
+	post(t, second, "/v1/admin/release", `{"tenant": "key_admin", "name": "stuck"}`)
+	for _, action := range []string{"show", "reset"} {
+		for _, name := range []string{"a", "u"} {
+			post(t, second, "/v1/admin/"+action, `{"tenant": "key_admin", "name": "`+name+`"}`)
+		}
+	}
 }
 
 func TestThePolicyGrantsExactlyWhatGateCalls(t *testing.T) {

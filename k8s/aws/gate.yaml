@@ -111,10 +111,10 @@ Resources:
             Effect: Allow
             Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:DescribeTable]
             Resource: [!GetAtt RateLimits.Arn, !GetAtt Idempotency.Arn, !GetAtt TokenQuotas.Arn]
-          - Sid: SeveralCounters
+          - Sid: SeveralAtOnce
             Effect: Allow
             Action: [dynamodb:BatchGetItem]
-            Resource: [!GetAtt TokenQuotas.Arn]
+            Resource: [!GetAtt RateLimits.Arn, !GetAtt TokenQuotas.Arn]
           - Sid: Events
             Effect: Allow
             Action: [kinesis:PutRecords, kinesis:DescribeStreamSummary]
