@@ -53,8 +53,12 @@ func NewService(s *store.Guard, config Config) *Service {
 	return service
 }
 
-// Close waits, until ctx ends, for the work whose callers have left.
-func (s *Service) Close(ctx context.Context) { s.background.Wait(ctx) }
+// Close waits, until ctx ends, for the work whose callers have left, and
+// gives up the rest.
+func (s *Service) Close(ctx context.Context) {
+	s.background.Wait(ctx)
+	s.store.GiveUp()
+}
 
 func (s *Service) now() time.Time { return store.Storable(s.config.Now()) }
 

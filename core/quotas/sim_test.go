@@ -83,6 +83,11 @@ func (p plant) simulate(t *testing.T, seed uint64) error {
 		}
 		world.Stir(r, replicas, a.maxSkew, time.Second)
 		clients.Wait()
+		for i, replica := range replicas {
+			if replica.Crashed() {
+				s.services[i].store.GiveUp() // a dead process retries nothing
+			}
+		}
 		time.Sleep(store.Grace + time.Minute)
 		world.Sweep()
 	}

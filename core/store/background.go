@@ -43,20 +43,3 @@ func Await[T any](ctx context.Context, limit time.Duration, c <-chan T) (value T
 	}
 	return value, false
 }
-
-// Insist is for work that is safe to repeat and that no caller will ask for
-// again. It tries until that succeeds or meets an unreadable record, for three
-// of the Guard's timeouts, and so outlasts a brief outage.
-func (g *Guard) Insist(ctx context.Context, try func(context.Context) error) {
-	ctx, cancel := context.WithTimeout(ctx, 3*g.Timeout())
-	defer cancel()
-	for {
-		err := try(ctx)
-		if err == nil || errors.Is(err, ErrCorrupt) || errors.Is(err, ErrNewerFormat) {
-			return
-		}
-		if Pause(ctx, g.Timeout()/20, g.Timeout()/10) != nil {
-			return
-		}
-	}
-}

@@ -44,6 +44,7 @@ type GuardStats struct {
 	Lost, Busy, Unknown atomic.Uint64
 	Failed              atomic.Uint64 // errors other than the three above
 	Shed                atomic.Uint64 // refused by the bulkhead or the breaker
+	Abandoned           atomic.Uint64 // work that Insist gave up
 }
 
 // A Guard is a Store with a timeout, a bulkhead, retries and a circuit breaker.
@@ -60,11 +61,12 @@ type Guard struct {
 	admitted  atomic.Int64 // calls in the bulkhead or queued for it
 	breaker   *gobreaker.TwoStepCircuitBreaker[struct{}]
 	roundTrip atomic.Int64 // a moving average, in nanoseconds
+	backlog   backlog
 }
 
 // NewGuard puts a Guard in front of s.
 func NewGuard(s Store, config GuardConfig) *Guard {
-	return &Guard{
+	g := &Guard{
 		store:  s,
 		config: config,
 		slots:  make(chan struct{}, config.MaxConcurrent),
@@ -76,6 +78,8 @@ func NewGuard(s Store, config GuardConfig) *Guard {
 			IsExcluded: func(err error) bool { return errors.Is(err, errNoVerdict) },
 		}),
 	}
+	g.backlog.open, g.backlog.close = context.WithCancel(context.Background())
+	return g
 }
 
 // Timeout is the longest that one call takes once the bulkhead admits it.

@@ -49,7 +49,13 @@ func (a *app) openStores(ctx context.Context) error {
 			a.storeProbes = append(a.storeProbes, readiness.Probe{Name: component, Required: true, Check: opened.check})
 		}
 		config.MaxConcurrent = int(s.MaxConcurrent)
-		return store.NewGuard(opened.Store, config)
+		guarded := store.NewGuard(opened.Store, config)
+		a.onStop(func(context.Context) {
+			if dropped := guarded.Stats.Abandoned.Load(); dropped > 0 {
+				a.log.Error("some withdrawals and reports never reached the store", "store", subject, "dropped", dropped)
+			}
+		})
+		return guarded
 	}
 	a.limitStore = guard("ratelimit", string(s.Tables.RateLimit), true, store.GuardConfig{
 		Timeout: s.RateLimitTimeout.Duration(), Retries: storeRetries,
