@@ -11,10 +11,11 @@ import (
 // An Effect is what a Proxy does with a call.
 type Effect uint8
 
-// The effects. Only Pass, ApplyAndFail and DropReply reach the server.
+// The effects. Only Pass, Hold, ApplyAndFail and DropReply reach the server.
 const (
 	Pass         Effect = iota
 	Hang                // no reply, until the caller leaves or the faults change
+	Hold                // a Pass, once the faults change
 	Throttle            // the service's throttling error
 	Conflict            // a transaction conflict; for DynamoDB's writes only
 	Fail                // 500

@@ -46,6 +46,7 @@ func StartProxy(t T, upstream AWS) *Proxy {
 	}
 	p.Set()
 	t.Cleanup(func() {
+		p.Set(Fault{Effect: Fail}) // ends the calls that are held
 		p.Refuse()
 		p.transport.CloseIdleConnections()
 	})
@@ -91,6 +92,13 @@ func (p *Proxy) Calls(ops ...string) int {
 	return total
 }
 
+// Covered returns how many calls the nth of the current faults has covered, from 0.
+func (p *Proxy) Covered(nth int) int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.matched[nth]
+}
+
 // StoreCalls counts Reads and Writes, and so leaves out readiness probes.
 func (p *Proxy) StoreCalls() int { return p.Calls(slices.Concat(Reads(), Writes())...) }
 
@@ -122,6 +130,9 @@ func (p *Proxy) relay(w http.ResponseWriter, r *http.Request) {
 	delay, effect, changed := p.admit(op)
 	time.Sleep(delay)
 	switch effect {
+	case Hold:
+		<-changed
+		fallthrough
 	case Pass:
 		reply := p.forward(r, body)
 		maps.Copy(w.Header(), reply.Header)
