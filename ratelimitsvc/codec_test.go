@@ -107,9 +107,11 @@ func anyFields(t *rapid.T, depth int) (wire []byte) {
 func TestOddAndCutRequestsDecodeAsTheGeneratedCodeDoes(t *testing.T) {
 	var reused request
 	rapid.Check(t, func(t *rapid.T) {
-		wire := anyFields(t, 4)
-		agree(t, &reused, bytes.Clone(wire[:rapid.IntRange(0, len(wire)).Draw(t, "cut")]))
-		agree(t, &reused, wire)
+		for range 30 { // few reach the deepest fields
+			wire := protowire.AppendBytes(protowire.AppendTag(anyFields(t, 2), requestDescriptor, protowire.BytesType), anyFields(t, 3))
+			agree(t, &reused, bytes.Clone(wire[:rapid.IntRange(0, len(wire)).Draw(t, "cut")]))
+			agree(t, &reused, wire)
+		}
 	})
 }
 

@@ -40,6 +40,7 @@ func TestFilesThatUpstreamLoadsAreLoaded(t *testing.T) {
 		rule("key: k, rate_limit: null"):     nil,
 		limit("unit: HoUr"):                  {"d.k 0 per hour"},
 		limit("unlimited: no, unit: second"): {"d.k 0 per second"},
+
 		limit("unlimited: true, unit: eon, requests_per_unit: 5"):             {"d.k unlimited"},
 		limit("unit: day, requests_per_unit: 5, replaces: [{name: nobody}]"):  {"d.k 5 per day"},
 		rule("key: 12, value: 007, rate_limit: {unlimited: yes}"):             {"d.12_007 unlimited"},
