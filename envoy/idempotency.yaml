@@ -5,11 +5,18 @@
 #   GATE_MESH_KEY=admin-api-key envoy -c envoy/idempotency.yaml     # with a backend on port 9000
 #   curl -i localhost:10000/payments -H 'X-Api-Key: test-api-key' -H 'Idempotency-Key: 1' -d '{"amount":5}'
 #
-# Needs Envoy 1.35.9 or later. Use 1.39.1 or later, which fixes crashes in these filters.
+# Needs Envoy 1.36.5 or later. Prefer 1.39.1 or later, for its fixes to these filters.
 
 admin:
   address:
     socket_address: {address: 127.0.0.1, port_value: 9901}
+
+overload_manager:
+  resource_monitors:
+    - name: envoy.resource_monitors.global_downstream_max_connections
+      typed_config:
+        "@type": type.googleapis.com/envoy.extensions.resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig
+        max_active_downstream_connections: 50000
 
 static_resources:
   listeners:

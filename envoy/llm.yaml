@@ -6,11 +6,18 @@
 #   curl -i localhost:10000/v1/chat/completions -H 'X-Api-Key: test-api-key' -H 'X-User-Id: alice' -d '{"max_tokens":400}'
 #
 # Needs Envoy 1.38 or later, for sse_to_metadata, which Envoy marks as work in
-# progress. Use 1.39.1 or later, which fixes crashes in these filters.
+# progress. Prefer 1.39.1 or later, for its fixes to these filters.
 
 admin:
   address:
     socket_address: {address: 127.0.0.1, port_value: 9901}
+
+overload_manager:
+  resource_monitors:
+    - name: envoy.resource_monitors.global_downstream_max_connections
+      typed_config:
+        "@type": type.googleapis.com/envoy.extensions.resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig
+        max_active_downstream_connections: 50000
 
 static_resources:
   listeners:

@@ -155,7 +155,7 @@ func FuzzCheck(f *testing.F) {
 		require.NoError(t, request.DecodeWire(wire))
 		if reply.GetStatus().GetCode() == 0 {
 			require.False(t, request.broken)
-			require.True(t, strings.Contains(string(wire), "-api-key") || strings.Contains(string(wire), "docs"), "it passed with no key")
+			require.Regexp(t, `(test|free|admin)-api-key|docs`, string(wire), "it passed with no key")
 		}
 		var message authv3.CheckRequest
 		if (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(wire, &message) == nil && len(request.Headers) < maxHeaders {
