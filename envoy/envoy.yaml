@@ -120,12 +120,13 @@ static_resources:
                           flags: "%RESPONSE_FLAGS%"
                           duration_ms: "%DURATION%"
                           client: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:client_id)%"
-                          # Why Gate refused, from whichever filter did.
-                          tenant: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:tenant)%%DYNAMIC_METADATA(envoy.filters.http.ratelimit:tenant)%"
+                          # Why Gate refused, from whichever filter did. A route in shadow mode
+                          # explains itself too, so a rule's refusal must take its place.
+                          tenant: "%CEL(metadata.filter_metadata[response.code_details == 'request_rate_limited' ? 'envoy.filters.http.ratelimit' : 'envoy.filters.http.ext_authz'].tenant)%"
                           route: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:route)%"
                           rule: "%DYNAMIC_METADATA(envoy.filters.http.ratelimit:rule)%"
-                          bucket: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:bucket)%%DYNAMIC_METADATA(envoy.filters.http.ratelimit:bucket)%"
-                          reason: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:reason)%%DYNAMIC_METADATA(envoy.filters.http.ratelimit:reason)%"
+                          bucket: "%CEL(metadata.filter_metadata[response.code_details == 'request_rate_limited' ? 'envoy.filters.http.ratelimit' : 'envoy.filters.http.ext_authz'].bucket)%"
+                          reason: "%CEL(metadata.filter_metadata[response.code_details == 'request_rate_limited' ? 'envoy.filters.http.ratelimit' : 'envoy.filters.http.ext_authz'].reason)%"
 
   clusters:
     - name: backend
