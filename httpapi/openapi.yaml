@@ -23,7 +23,7 @@ tags:
   - name: Mesh
     description: For proxies. A key that holds the permission is never throttled here.
   - name: Admin
-    description: For operators, across tenants. A key that holds `admin` is never throttled here.
+    description: For operators, across tenants. An `admin` key from `gate keys new` is never throttled here.
   - name: Health
   - name: Dashboard
     description: Served, without a key, only with `DASHBOARD_ENABLED=true`.

@@ -98,7 +98,7 @@ func adminRefusal(status int, body []byte) error {
 	case http.StatusForbidden:
 		return fmt.Errorf(`%s: put another key in GATE_ADMIN_KEY; "gate keys new --permissions admin" makes one`, message)
 	case http.StatusTooManyRequests:
-		return fmt.Errorf("%s: a key with the admin permission is never throttled, so check GATE_ADMIN_KEY", message)
+		return fmt.Errorf(`%s: check GATE_ADMIN_KEY; an admin key from "gate keys new" is never throttled`, message)
 	}
 	return errors.New(message)
 }

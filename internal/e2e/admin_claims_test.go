@@ -58,7 +58,7 @@ func TestAdminReleasesAStuckPayment(t *testing.T) {
 
 func TestAdminReleasesARESTClaimAndShowsNoSecret(t *testing.T) {
 	f := adminStart(t, "")
-	oncall := f.rest(1, "oncall-key")
+	oncall := f.rest(1, adminKey)
 	for way, do := range adminWays {
 		check := func(replica int, body string) restAnswer {
 			return f.rest(replica, "globex-key").post(restClaim, restJSON(map[string]string{"idempotencyKey": way, "requestBody": body}))

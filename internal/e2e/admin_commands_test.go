@@ -55,7 +55,7 @@ func TestAdminManualsExamplesRun(t *testing.T) {
 			varies = counts
 			f.get(0, "/", "X-Api-Key", "acme-key")
 		}
-		result := f.command(0, "oncall-key", strings.Fields(command)...)
+		result := f.command(0, adminKey, strings.Fields(command)...)
 		assert.Equal(t, varies.ReplaceAllString(want, "_"), varies.ReplaceAllString(result.Stdout+result.Stderr, "_"), command)
 	}
 
@@ -72,9 +72,9 @@ func TestAdminCommandsPrintNoEscapes(t *testing.T) {
 	}
 	f := adminStart(t, "")
 	f.rest(0, "acme-key").post(restCheck, restJSON(map[string]string{"key": escapes})).has(http.StatusOK)
-	assert.Contains(t, plain(f.command(0, "oncall-key", "top")), "bucket/acme/%1B%5B2J")
-	assert.Contains(t, plain(f.command(0, "oncall-key", "show", "--tenant", "acme", escapes)), "bucket/acme/%1B%5B2J")
-	assert.Contains(t, plain(f.command(0, "oncall-key", "show", "--tenant", escapes, "k")), "no active key")
+	assert.Contains(t, plain(f.command(0, adminKey, "top")), "bucket/acme/%1B%5B2J")
+	assert.Contains(t, plain(f.command(0, adminKey, "show", "--tenant", "acme", escapes)), "bucket/acme/%1B%5B2J")
+	assert.Contains(t, plain(f.command(0, adminKey, "show", "--tenant", escapes, "k")), "no active key")
 
 	// Gate encodes its names, but the commands do not count on it.
 	server := rig.StartBackend(t, func(w http.ResponseWriter, r *http.Request) {

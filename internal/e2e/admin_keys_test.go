@@ -134,11 +134,11 @@ func TestAdminNeedsItsPermissionAndIsNeverThrottled(t *testing.T) {
 	acme.post(restCheck, `{"key":"k"}`).has(http.StatusTooManyRequests)
 	assert.Equal(t, "in_progress", acme.post(restClaim, `{"idempotencyKey":"k"}`).field("status"))
 
-	for _, key := range []string{"wrong", "oncall-key"} {
+	for _, key := range []string{"wrong", adminKey} {
 		rig.Await(t, key+" to be throttled", func() bool { return f.rest(0, key).get(restStatus+"k").Status == http.StatusTooManyRequests })
 	}
 	for range 30 {
-		f.rest(0, "oncall-key").get("/v1/admin/top").has(http.StatusOK)
+		f.rest(0, adminKey).get("/v1/admin/top").has(http.StatusOK)
 	}
 	for _, do := range adminWays {
 		do.one(f, 0, "reset", adminNamed("acme", "k"))

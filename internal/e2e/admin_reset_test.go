@@ -157,7 +157,7 @@ func TestAdminNamesThatAreWrongChangeNothing(t *testing.T) {
 			do.refused(f, c.verb, c.q, c.want)
 		}
 	}
-	oncall := f.rest(1, "oncall-key")
+	oncall := f.rest(1, adminKey)
 	for body, status := range map[string]int{
 		`{}`: 400, `{"tenant":"acme"}`: 400, `{"domain":"example"}`: 400, `{"name":"x","domain":"example","entries":["a"]}`: 400,
 		`{"name":"` + strings.Repeat("x", 4097) + `"}`: 400, `{"name":5}`: 422, `{"entries":"a=b"}`: 422, `name`: 400,
@@ -181,7 +181,7 @@ func TestAdminSaysWhenTheStoreFails(t *testing.T) {
 	proxy := rig.StartProxy(t, rig.SharedAWS(t))
 	f := adminStart(t, "", proxy.Env())
 	f.rest(0, "acme-key").post(restCheck, `{"key":"k","cost":3}`).has(http.StatusOK)
-	oncall, name := f.rest(0, "oncall-key"), `{"name":"bucket/acme/k"}`
+	oncall, name := f.rest(0, adminKey), `{"name":"bucket/acme/k"}`
 
 	proxy.Set(rig.Fault{Effect: rig.Fail, Ops: rig.Writes()})
 	assert.Contains(t, oncall.post("/v1/admin/reset", name).has(http.StatusServiceUnavailable).Body, "may not have been made")

@@ -17,6 +17,9 @@ import (
 	"github.com/gate/gate/internal/rig"
 )
 
+// adminKey is the operator's, and as long as a real one.
+const adminKey = "oncall-key-0123456789abcdefghijklmnop"
+
 // adminResetBound is how soon every replica must admit again.
 const adminResetBound = 2 * time.Second
 
@@ -53,16 +56,17 @@ descriptors:
     rate_limit: {requests_per_unit: 2, unit: year, algorithm: token-bucket}
 `
 
-// adminEntries gives each tenant the key TENANT-key. Only acme has a small profile.
+// adminEntries gives each tenant but oncall the key TENANT-key. Only acme has a small profile.
 func adminEntries() []keys.Entry {
 	entry := func(tenant string, permissions keys.Permission) keys.Entry {
 		return keys.Entry{APIKey: tenant + "-key", APIKeyID: tenant, ClientName: tenant, Tier: "enterprise", Permissions: permissions.Names(), Active: true}
 	}
 	const customer = keys.Standard | keys.Gateway
 	acme, partner := entry("acme", customer), entry("partner", customer)
-	acme.Profile, partner.Org = "trial", "partners"
+	oncall := entry("oncall", keys.Admin)
+	acme.Profile, partner.Org, oncall.APIKey = "trial", "partners", adminKey
 	return []keys.Entry{
-		acme, partner, entry("globex", customer), entry("oncall", keys.Admin), entry("proxy", keys.Mesh),
+		acme, partner, entry("globex", customer), oncall, entry("proxy", keys.Mesh),
 		entry("almost", keys.Admin-1), // every other permission
 	}
 }
@@ -150,7 +154,7 @@ type adminWay func(f *adminFleet, replica int, verb string, q httpapi.AdminQuery
 var adminWays = map[string]adminWay{"routes": adminByRoute, "commands": adminByCommand}
 
 func adminByRoute(f *adminFleet, replica int, verb string, q httpapi.AdminQuery) ([]httpapi.AdminRecord, string) {
-	answer := f.rest(replica, "oncall-key").post("/v1/admin/"+verb, restJSON(q))
+	answer := f.rest(replica, adminKey).post("/v1/admin/"+verb, restJSON(q))
 	if answer.Status != http.StatusOK {
 		return nil, answer.field("message")
 	}
@@ -169,7 +173,7 @@ func adminByCommand(f *adminFleet, replica int, verb string, q httpapi.AdminQuer
 	} else {
 		args = append(args, *q.Name)
 	}
-	result := f.command(replica, "oncall-key", args...)
+	result := f.command(replica, adminKey, args...)
 	if result.Code != 0 {
 		assert.Empty(f.t, result.Stdout)
 		return nil, result.Stderr
