@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -32,7 +33,6 @@ type Entry struct {
 	Org          string   `json:"org,omitempty"`
 	Profile      string   `json:"profile,omitempty"`
 	ExpiresAt    *string  `json:"expiresAt,omitempty"`
-	Comment      string   `json:"comment,omitempty"`
 }
 
 // A field is where one member of an entry is decoded to.
@@ -59,49 +59,70 @@ func (e *Entry) fields() []field {
 		{name: "org", into: &e.Org, want: text},
 		{name: "profile", into: &e.Profile, want: text},
 		{name: "expiresAt", into: &e.ExpiresAt, want: text},
-		{name: "comment", into: &e.Comment, want: text},
+		{name: "comment", into: new(json.RawMessage)},
 	}
 }
 
 func parseEntry(label string, element json.RawMessage) entry {
 	var written Entry
-	faults := written.decode(element)
+	others, faults := written.decode(element)
 	parsed := entry{label: label, named: written.APIKeyID != ""}
 	if parsed.named {
 		parsed.label += " (apiKeyId " + written.show(written.APIKeyID) + ")"
 	}
 	digest, err := written.digest()
-	if err != nil {
+	if err == nil || written.APIKey != "" || written.APIKeySha256 != "" {
+		parsed.digest = &digest
+	}
+	switch {
+	case len(faults) == 0 && !written.Active:
+		// Its key and names may have been blanked out.
+		_, _, parsed.faults = written.rights()
+	case err != nil:
 		// Its other faults could quote a key that is in the wrong place.
 		parsed.faults = []error{err}
-		if written.APIKey != "" || written.APIKeySha256 != "" {
-			parsed.digest = &digest
+	case len(faults) > 0:
+		parsed.faults = faults
+	default:
+		client, faults := written.client()
+		for _, other := range others {
+			if other.endsKey() {
+				faults = append(faults, fmt.Errorf(`field %s would not end the key; write "active": false or expiresAt`, written.show(other.name)))
+			}
+			parsed.ignored = append(parsed.ignored, written.show(other.name))
 		}
-		return parsed
-	}
-	parsed.digest = &digest
-	var client *Client
-	if len(faults) == 0 {
-		client, faults = written.client()
-	}
-	if parsed.faults = faults; len(faults) == 0 && written.Active {
-		parsed.client = client
+		if parsed.faults = faults; len(faults) == 0 {
+			parsed.client = client
+		}
 	}
 	return parsed
 }
 
 var fieldSeparators = strings.NewReplacer("_", "", "-", "", " ", "")
 
+// A member is a name and value of an entry that is none of its fields.
+type member struct {
+	name  string
+	value json.RawMessage
+}
+
+var endingNames = regexp.MustCompile(`(?i)^(is)?(expir|revoked|disabled)`)
+
+// endsKey reports whether the member's writer meant to end the key with it, as
+// with "revoked": true. To ignore that would leave the key alive.
+func (m member) endsKey() bool {
+	return endingNames.MatchString(fieldSeparators.Replace(m.name)) &&
+		!slices.Contains([]string{"null", "false", `""`, "0"}, string(m.value))
+}
+
 // decode takes a member at a time, since encoding/json would let a repeated
-// field win in silence. It refuses an unknown field, which may be an attempt to
-// end the key, such as "expiry" or "revoked".
-func (e *Entry) decode(element json.RawMessage) (faults []error) {
+// field win in silence.
+func (e *Entry) decode(element json.RawMessage) (others []member, faults []error) {
 	members := json.NewDecoder(bytes.NewReader(element))
 	if open, err := members.Token(); err != nil || open != json.Delim('{') {
-		return nil // it gives no key, which is fault enough
+		return nil, []error{errNoKey}
 	}
 	fields := e.fields()
-	var unknown []string
 	for members.More() {
 		token, _ := members.Token() // the whole list was found to be valid JSON
 		name, _ := token.(string)
@@ -110,7 +131,7 @@ func (e *Entry) decode(element json.RawMessage) (faults []error) {
 		plain := fieldSeparators.Replace(name)
 		i := slices.IndexFunc(fields, func(f field) bool { return strings.EqualFold(f.name, plain) })
 		if i < 0 {
-			unknown = append(unknown, name)
+			others = append(others, member{name, value})
 		} else if err := fields[i].decode(value); err != nil {
 			faults = append(faults, err)
 		}
@@ -120,14 +141,7 @@ func (e *Entry) decode(element json.RawMessage) (faults []error) {
 			faults = append(faults, fmt.Errorf("%s is missing", f.name))
 		}
 	}
-	if len(unknown) > 0 {
-		var known []string
-		for _, f := range fields {
-			known = append(known, f.name)
-		}
-		faults = append(faults, fmt.Errorf("field %s is not one of %s", e.show(unknown[0]), strings.Join(known, ", ")))
-	}
-	return faults
+	return others, faults
 }
 
 func (f *field) decode(value json.RawMessage) error {
@@ -141,11 +155,13 @@ func (f *field) decode(value json.RawMessage) error {
 	return nil
 }
 
+var errNoKey = errors.New("an entry must be an object with an apiKey or an apiKeySha256, as a string")
+
 func (e *Entry) digest() (Digest, error) {
 	var digest Digest
 	switch {
 	case e.APIKey == "" && e.APIKeySha256 == "":
-		return digest, errors.New("an entry must be an object with an apiKey or an apiKeySha256, as a string")
+		return digest, errNoKey
 	case e.APIKey != "" && e.APIKeySha256 != "":
 		return DigestOf(e.APIKey), errors.New("give apiKey or apiKeySha256, not both")
 	case e.APIKey != "":
@@ -172,17 +188,20 @@ func (e *Entry) Check() error {
 
 func (e *Entry) client() (*Client, []error) {
 	client := &Client{
-		Tenant: Tenant(e.APIKeyID), Name: e.ClientName,
+		Tenant: Tenant(e.APIKeyID), Name: cmp.Or(strings.TrimSpace(e.ClientName), e.APIKeyID),
 		Scopes: e.Scopes, Profile: e.Profile, Org: cmp.Or(e.Org, e.APIKeyID),
 	}
 	var faults []error
+	client.Tier, client.Permissions, faults = e.rights()
 	name := func(field, value string) {
 		if err := fitsHeader(value, maxName); err != nil {
 			faults = append(faults, fmt.Errorf("%s %s %w", field, e.show(value), err))
 		}
 	}
 	name("apiKeyId", e.APIKeyID)
-	name("clientName", e.ClientName)
+	if client.Name != e.APIKeyID {
+		name("clientName", client.Name)
+	}
 	if e.Org != "" {
 		name("org", e.Org)
 	}
@@ -192,16 +211,6 @@ func (e *Entry) client() (*Client, []error) {
 	for _, scope := range e.Scopes {
 		name("scope", scope)
 	}
-	if client.Tier.UnmarshalText([]byte(e.Tier)) != nil {
-		faults = append(faults, fmt.Errorf("tier %s is not one of %s", e.show(e.Tier), strings.Join(tierNames, ", ")))
-	}
-	for _, word := range e.Permissions {
-		permission, ok := parsePermission(word)
-		if !ok {
-			faults = append(faults, fmt.Errorf("permission %s is not one of %s", e.show(word), strings.Join((^permission).Names(), ", ")))
-		}
-		client.Permissions |= permission
-	}
 	if e.ExpiresAt != nil {
 		at, ok := parseExpiry(*e.ExpiresAt)
 		if !ok {
@@ -210,6 +219,20 @@ func (e *Entry) client() (*Client, []error) {
 		client.ExpiresAt = at
 	}
 	return client, faults
+}
+
+func (e *Entry) rights() (tier Tier, permissions Permission, faults []error) {
+	if tier.UnmarshalText([]byte(e.Tier)) != nil {
+		faults = append(faults, fmt.Errorf("tier %s is not one of %s", e.show(e.Tier), strings.Join(tierNames, ", ")))
+	}
+	for _, word := range e.Permissions {
+		permission, ok := parsePermission(word)
+		if !ok {
+			faults = append(faults, fmt.Errorf("permission %s is not one of %s", e.show(word), strings.Join((^permission).Names(), ", ")))
+		}
+		permissions |= permission
+	}
+	return tier, permissions, faults
 }
 
 // parseExpiry reads RFC 3339, and the forms that `date --rfc-3339` and %z give.

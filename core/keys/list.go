@@ -6,20 +6,26 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"unicode"
 	"unicode/utf8"
 )
 
 // A List is one source's entries, good and bad.
-type List struct{ entries []entry }
+type List struct {
+	entries []entry
+	// Warnings say what was passed over that its writer may have meant to count.
+	Warnings []string
+}
 
 // An entry is what could be made of one element of a list.
 type entry struct {
-	label  string  // how errors name it
-	named  bool    // it gives an apiKeyId
-	digest *Digest // nil if it gives no key
-	client *Client // nil if it is inactive or faulty
-	faults []error
+	label   string  // how errors name it
+	named   bool    // it gives an apiKeyId
+	digest  *Digest // nil if it gives no key
+	client  *Client // nil if it is inactive or faulty
+	faults  []error
+	ignored []string // the names of fields that mean nothing to Gate, quoted
 }
 
 // ParseList reads a JSON list of key entries, and names it source in errors. It
@@ -38,7 +44,48 @@ func ParseList(source string, text []byte) (List, error) {
 	if len(elements) > 0 && !slices.ContainsFunc(list.entries, func(e entry) bool { return e.named || e.digest != nil }) {
 		return List{}, list.entries[0].fault()
 	}
+	list.warnOfIgnoredFields(source)
+	list.dropRepeats()
+	list.Warnings = list.Warnings[:min(len(list.Warnings), maxFaults)]
 	return list, nil
+}
+
+func (l *List) warnOfIgnoredFields(source string) {
+	var names []string
+	for _, e := range l.entries {
+		names = append(names, e.ignored...)
+	}
+	slices.Sort(names)
+	if names = slices.Compact(names); len(names) > 0 {
+		l.Warnings = append(l.Warnings, source+": these fields are ignored: "+strings.Join(names[:min(len(names), maxFaults)], ", "))
+	}
+}
+
+// dropRepeats leaves out the sound entries that add nothing to another with the
+// same key: inactive ones, and those that grant the same.
+func (l *List) dropRepeats() {
+	holders := map[Digest]entry{} // the first active entry, or else the first
+	for _, e := range l.entries {
+		if e.digest == nil {
+			continue
+		}
+		if holder, held := holders[*e.digest]; !held || holder.client == nil && e.client != nil {
+			holders[*e.digest] = e
+		}
+	}
+	l.entries = slices.DeleteFunc(l.entries, func(e entry) bool {
+		if e.digest == nil || len(e.faults) > 0 {
+			return false
+		}
+		holder := holders[*e.digest]
+		if holder.label == e.label || e.client != nil && e.client.terms() != holder.client.terms() {
+			return false
+		}
+		if holder.client != nil {
+			l.Warnings = append(l.Warnings, fmt.Sprintf("%s: it is skipped, and its key is active in %s", e.label, holder.label))
+		}
+		return true
+	})
 }
 
 func splitList(text []byte) ([]json.RawMessage, error) {

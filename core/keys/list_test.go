@@ -4,6 +4,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -91,8 +92,8 @@ func TestAFaultyEntryLosesItsKeyAndSparesTheRest(t *testing.T) {
 		acmeWith("true", `"false"`):                          "active must be true or false",
 		acmeWith(`["quota_check"]`, `"quota_check"`):         "permissions must be a list of strings",
 		acmeWith(`"active"`, `"Active":false,"active"`):      "active is given twice",
-		acmePlus(`"expiry":"2020-01-01T00:00:00Z"`):          `field "expiry" is not one of apiKey, `,
-		acmePlus(`"revoked":true`):                           `field "revoked" is not one of`,
+		acmePlus(`"expiry":"2020-01-01T00:00:00Z"`):          `field "expiry" would not end the key`,
+		acmePlus(`"revoked":true`):                           `field "revoked" would not end the key`,
 		acmePlus(`"expiresAt":"2030-01-31"`):                 `expiresAt "2030-01-31" is not a time`,
 		acmePlus(`"expiresAt":""`):                           `expiresAt "" is not a time`,
 		acmePlus(`"expiresAt":"0001-01-01T00:00:00Z"`):       "is not a time since 1970",
@@ -107,7 +108,7 @@ func TestAFaultyEntryLosesItsKeyAndSparesTheRest(t *testing.T) {
 		acmeWith(`"apiKey"`, `"apiKeySha256"`):               "apiKeySha256 must be 64 hex digits",
 		`{"apiKeySha256":"` + hexOf("") + `",` + terms + `}`: "the digest of an empty key",
 		acmeWith("premium", secret):                          "tier <the key> is not one of",
-		acmePlus(`"` + secret + `":true`):                    "field <the key> is not one of",
+		acmePlus(`"is_disabled":1`):                          `field "is_disabled" would not end the key`,
 	} {
 		set, err := load("[" + other + "," + entry + "]")
 		require.ErrorContains(t, err, `list1: entry 2 (apiKeyId "acme"): `, entry)
@@ -120,8 +121,26 @@ func TestAFaultyEntryLosesItsKeyAndSparesTheRest(t *testing.T) {
 	}
 }
 
+func TestOtherFieldsAreIgnoredWithAWarning(t *testing.T) {
+	entry := acmePlus(`"owner":{"a":1},"createdAt":2024,"revokedAt":null,"disabled":false,"comment":["x"],"` + secret + `":true`)
+	assert.Equal(t, mustLoad(t, acme), mustLoad(t, entry))
+	list, err := keys.ParseList("keys.json", []byte("["+entry+","+strings.Replace(other, "}", `,"owner":""}`, 1)+"]"))
+	require.NoError(t, err)
+	assert.Equal(t, []string{`keys.json: these fields are ignored: "createdAt", "disabled", "owner", "revokedAt", <the key>`}, list.Warnings)
+}
+
+func TestAClientNameIsTidied(t *testing.T) {
+	for written, want := range map[string]string{" Acme Inc ": "Acme Inc", "": "acme", " ": "acme"} {
+		assert.Equal(t, want, mustLoad(t, acmeWith("Acme", written))[keys.DigestOf(secret)].Name)
+	}
+}
+
 func TestAnInactiveEntryIsSkippedButStillChecked(t *testing.T) {
-	assert.Empty(t, mustLoad(t, acmeWith("true", "false")))
+	inactive := acmeWith("true", `false,"revokedAt":"2024-01-01"`)
+	for _, key := range []string{secret, "", "REVOKED "} {
+		blanked := strings.Replace(inactive, secret, key, 1)
+		assert.Equal(t, mustLoad(t, other), mustLoad(t, blanked, other, blanked), key)
+	}
 	_, err := load("[" + strings.Replace(acmeWith("true", "false"), "premium", "gold", 1) + "]")
 	assert.ErrorContains(t, err, `tier "gold"`)
 }
@@ -149,7 +168,20 @@ func TestWhatIsNoListIsRefusedWhole(t *testing.T) {
 	}
 }
 
-func TestTheSameKeyTwice(t *testing.T) {
+func TestTheSameKeyTwiceInOneList(t *testing.T) {
+	inactive := strings.Replace(acmeWith("true", "false"), "premium", "free", 1)
+	for _, entries := range [][]string{{acme, acme}, {acme, inactive}, {inactive, acme}} {
+		assert.Equal(t, mustLoad(t, acme), mustLoad(t, entries...))
+		list, _ := keys.ParseList("keys.json", []byte("["+strings.Join(entries, ",")+"]"))
+		require.Len(t, list.Warnings, 1)
+		assert.Contains(t, list.Warnings[0], "it is skipped, and its key is active in keys.json: entry ")
+	}
+	set, err := load("[" + acme + "," + inactive + "," + acmeWith("premium", "free") + "]")
+	require.ErrorContains(t, err, "it has the same key as list1: entry 1")
+	assert.Empty(t, set)
+}
+
+func TestTheSameKeyInTwoLists(t *testing.T) {
 	for twin, lives := range map[string]bool{
 		`{"apiKeySha256":"` + hexOf(secret) + `",` + terms + `}`: true, // on its way to another secret
 		acmeWith(`"acme"`, `"evil"`):                             false,
@@ -165,7 +197,7 @@ func TestTheSameKeyTwice(t *testing.T) {
 }
 
 func TestErrorsAreCutShort(t *testing.T) {
-	_, err := load("[" + strings.Repeat(acme+",", 100) + acme + "]")
+	_, err := load("[" + strings.Repeat("7,", 100) + acme + "]")
 	require.ErrorContains(t, err, "and 80 more")
 	assert.Equal(t, 20, strings.Count(err.Error(), "\n"))
 }
@@ -198,16 +230,21 @@ func TestOrderNeverDecidesWhichKeysLive(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		entries := rapid.SliceOfN(entry, 2, 8).Draw(t, "entries")
 		shuffled := rapid.Permutation(entries).Draw(t, "shuffled")
-		cut := rapid.IntRange(1, len(entries)-1).Draw(t, "cut")
-		first, _ := json.Marshal(shuffled[:cut])
-		second, _ := json.Marshal(shuffled[cut:])
-		set, _ := load(string(first), string(second))
+		text, _ := json.Marshal(shuffled)
+		set, _ := load(string(text))
 		for _, e := range entries {
 			lives := e.Active && e.Tier != "gold"
+			if !e.Active && e.Tier != "gold" {
+				continue // it has no say
+			}
 			for _, twin := range entries {
-				lives = lives && (twin.APIKey != e.APIKey || assert.ObjectsAreEqual(twin, e))
+				skipped := !twin.Active && twin.Tier != "gold"
+				lives = lives && (twin.APIKey != e.APIKey || skipped || assert.ObjectsAreEqual(twin, e))
 			}
 			assert.Equal(t, lives, set[keys.DigestOf(e.APIKey)] != nil, e.APIKey)
+		}
+		for digest := range set {
+			assert.True(t, slices.ContainsFunc(entries, func(e keys.Entry) bool { return e.Active && keys.DigestOf(e.APIKey) == digest }))
 		}
 	})
 }

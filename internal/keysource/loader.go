@@ -79,9 +79,15 @@ func (l *Loader) read(ctx context.Context, sources []*Source) {
 			list, err := source.fetch(ctx)
 			l.mu.Lock()
 			defer l.mu.Unlock()
-			if source.err = err; err == nil {
-				source.list, source.readAt = list, time.Now()
+			if source.err = err; err != nil {
+				return
 			}
+			for _, warning := range list.Warnings {
+				if !slices.Contains(source.list.Warnings, warning) {
+					l.config.Log.Warn("part of a key list has no effect", "detail", warning)
+				}
+			}
+			source.list, source.readAt = list, time.Now()
 		})
 	}
 	wg.Wait()

@@ -90,6 +90,15 @@ func TestAnyFaultStopsTheFirstLoad(t *testing.T) {
 	}
 }
 
+func TestAWarningIsLoggedOnce(t *testing.T) {
+	var lines bytes.Buffer
+	source, _ := scripted("one", strings.Replace(listOf("a"), "}", `,"owner":"ann"}`, 1))
+	loader, err := Load(t.Context(), testConfig(&lines), source)
+	require.NoError(t, err)
+	loader.Refresh(t.Context(), source)
+	assert.Equal(t, 1, strings.Count(lines.String(), `one: these fields are ignored: \"owner\"`), lines.String())
+}
+
 // A lineQueue is a log that one goroutine writes while another reads it.
 type lineQueue chan string
 
