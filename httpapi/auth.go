@@ -18,15 +18,15 @@ const unthrottled = keys.Mesh | keys.Admin
 // authorize sets c.client, or refuses.
 func (s *Server) authorize(c *call, needs keys.Permission) error {
 	secret := keys.Presented(header(c.request, "Authorization"), header(c.request, "X-Api-Key"))
+	source := s.source(c.request)
 	if needs&unthrottled != 0 {
 		// Every other key goes on to the throttles, so that a source that is out
 		// of guesses cannot learn here which of them are good.
-		if client, known := s.config.Ring.Authenticate(secret); known && client.May(needs) {
+		if client, exempt := s.config.Throttle.Exempt(secret, source, needs); exempt {
 			c.client, c.tenant = client, client.Tenant
 			return nil
 		}
 	}
-	source := s.source(c.request)
 	client, err := s.config.Throttle.Authenticate(secret, source)
 	if err != nil {
 		return s.refuseKey(c, source, err)

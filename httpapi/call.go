@@ -2,12 +2,9 @@ package httpapi
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
-	"os"
 	"strconv"
 
 	"github.com/go-json-experiment/json"
@@ -21,13 +18,6 @@ import (
 const (
 	applicationJSON = "application/json"
 	plainText       = "text/plain; charset=UTF-8"
-)
-
-// Limits on a request's body, in bytes.
-const (
-	smallBody = 1 << 20
-	// largeBody holds the largest stored response with every byte escaped as six.
-	largeBody = 16 << 20
 )
 
 // A call is one request and its answer.
@@ -46,45 +36,13 @@ type call struct {
 	endpoint  *endpoint
 	tenant    keys.Tenant // known even for a key that was throttled
 	status    int         // 0 until the answer begins
+	held      int64       // what its body has of the bodyBudget
 	traced    bool
 	telemetry telemetry.Call
 
 	// Header values live here, to save an allocation for each.
 	values    [6]string
 	valuesSet int
-}
-
-// read returns the body, and refuses one of more than limit bytes.
-func (c *call) read(limit int64) (data []byte, err error) {
-	const trusted = 4 << 10 // a greater length gets memory only as its bytes arrive
-	switch length := c.request.ContentLength; {
-	case length > limit:
-		err = &http.MaxBytesError{Limit: limit}
-	case length >= 0 && length <= trusted:
-		data = make([]byte, length)
-		_, err = io.ReadFull(c.request.Body, data)
-	default:
-		data, err = io.ReadAll(http.MaxBytesReader(c.writer, c.request.Body, limit))
-	}
-	if err == nil {
-		return data, nil
-	}
-	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return nil, refuse(http.StatusRequestEntityTooLarge, requestTooLarge, fmt.Sprintf("The body must be at most %d bytes", limit))
-	}
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return nil, refuse(http.StatusRequestTimeout, requestTimeout, "The body did not arrive in time")
-	}
-	return nil, refuse(http.StatusBadRequest, answer.InvalidRequest, "The body was cut short")
-}
-
-// decode reads a JSON body into a struct, by the rules of unmarshal.
-func (c *call) decode(into any, limit int64) error {
-	data, err := c.read(limit)
-	if err != nil {
-		return err
-	}
-	return unmarshal(data, into)
 }
 
 // pathName returns a {parameter} of the route, as a body would spell it.

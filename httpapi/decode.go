@@ -54,8 +54,7 @@ func wrongField(path, fault string) error {
 
 // unmarshal fills the struct that into points to. A pointer, map or slice field
 // is optional, and any other is required; null counts as absent. Unknown fields
-// are ignored, but not a known one in another letter case: to ignore "orgID"
-// would skip a quota.
+// are ignored.
 //
 // It reads JSON strictly, since encoding/json would turn every invalid byte and
 // lone surrogate into U+FFFD, and so two keys into one record.
@@ -89,12 +88,9 @@ func (p *parser) object(target reflect.Value) error {
 	fields := fieldsOf(target.Type())
 	var given uint64
 	err := p.members(func(member string) error {
-		i := slices.IndexFunc(fields, func(f field) bool { return strings.EqualFold(f.name, member) })
-		switch {
-		case i < 0 || p.PeekKind() == 'n':
+		i := slices.IndexFunc(fields, func(f field) bool { return f.name == member })
+		if i < 0 || p.PeekKind() == 'n' {
 			return p.SkipValue()
-		case member != fields[i].name:
-			return wrongField("."+member, "must be spelt ."+fields[i].name)
 		}
 		given |= 1 << i
 		return p.value(target.Field(i))

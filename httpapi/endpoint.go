@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"runtime/debug"
-	"strings"
 
 	"github.com/google/uuid"
 
@@ -32,6 +31,7 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	c.setHeader(answer.HeaderRequestID, c.id)
 	defer c.record()
+	defer c.releaseBody()
 	if err := e.run(c); err != nil {
 		e.fail(c, err)
 	}
@@ -61,7 +61,7 @@ func (e *endpoint) fail(c *call, err error) {
 	if !ok {
 		no = errInternal
 		if log, ok := e.server.failures.Take(); ok {
-			log.Error("a request failed", "request_id", c.id, "route", e.name, "error", err)
+			log.Error("a request failed", "request_id", fmt.Sprintf("%.256s", c.id), "route", e.name, "error", err)
 		}
 	}
 	c.reason = no.Code
@@ -94,15 +94,12 @@ func (c *call) record() {
 	trace.End(c.outcome)
 }
 
-const maxRequestID = 512
-
-// requestID keeps the caller's ID if it is fit for a header, a log and an event.
+// requestID is the caller's, if it sent one. Logs, spans and events cut it short.
 func requestID(r *http.Request) string {
-	id := header(r, answer.HeaderRequestID)
-	if id == "" || len(id) > maxRequestID || strings.ContainsFunc(id, func(c rune) bool { return c < ' ' || c > '~' }) {
-		return uuid.NewString()
+	if id := header(r, answer.HeaderRequestID); id != "" {
+		return id
 	}
-	return id
+	return uuid.NewString()
 }
 
 // header is Header.Get for a name that is canonical already.

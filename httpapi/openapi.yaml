@@ -21,9 +21,9 @@ tags:
   - name: Token quotas
     description: These answer 404 unless `TOKEN_QUOTA_ENABLED=true`.
   - name: Mesh
-    description: For proxies. A key that holds the permission is never throttled here.
+    description: For proxies. A key of 32 bytes or more that holds the permission is never throttled here.
   - name: Admin
-    description: For operators, across tenants. An `admin` key from `gate keys new` is never throttled here.
+    description: For operators, across tenants. A key of 32 bytes or more that holds `admin` is never throttled here.
   - name: Health
   - name: Dashboard
     description: Served, without a key, only with `DASHBOARD_ENABLED=true`.
@@ -616,6 +616,7 @@ paths:
         "408": {$ref: "#/components/responses/TooSlow"}
         "413": {$ref: "#/components/responses/TooLarge"}
         "422": {$ref: "#/components/responses/WrongField"}
+        "429": {$ref: "#/components/responses/Throttled"}
 
   /dashboard/api/check:
     post:
@@ -730,7 +731,7 @@ components:
       description: "`invalid_request`: a field is missing or of the wrong type. The message gives its path."
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     Throttled:
-      description: The key sends too fast, or its source sent too many unknown keys.
+      description: The key sends too fast, its source sent too many unknown keys, or too many large bodies are under way.
       headers: {Retry-After: {$ref: "#/components/headers/RetryAfter"}}
       content: {application/json: {schema: {$ref: "#/components/schemas/Throttled"}}}
     Failure:

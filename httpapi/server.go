@@ -33,7 +33,6 @@ const (
 
 // Config is what a Server answers from.
 type Config struct {
-	Ring     *keys.Ring
 	Throttle *keys.Throttle
 	// TrustForwardedFor takes the last X-Forwarded-For entry as the caller's address.
 	TrustForwardedFor bool
@@ -67,6 +66,7 @@ type Server struct {
 	config   Config
 	http     *http.Server
 	failures *telemetry.CappedLog
+	bodies   bodyBudget
 
 	streams    atomic.Int64    // how many are open
 	serving    context.Context // they end with it
@@ -76,6 +76,7 @@ type Server struct {
 // New returns a Server that is not yet listening.
 func New(config Config) *Server {
 	s := &Server{config: config, failures: telemetry.NewCappedLog(config.Log, 1, 5)}
+	s.bodies.byTenant = map[keys.Tenant]int64{}
 	s.serving, s.endStreams = context.WithCancel(context.Background())
 	s.http = &http.Server{
 		Handler:                      s.router(s.routes()),

@@ -36,7 +36,6 @@ func newServer(t testing.TB, logs io.Writer) *Server {
 	profiles["premium"] = limits.Profile{Capacity: 100_000_000, RefillRatePerSecond: 10_000_000, TTLSeconds: 60}
 	service := buckets.New(limiter, buckets.Config{Profiles: func() limits.Profiles { return profiles }})
 	return New(Config{
-		Ring:          ring,
 		Throttle:      keys.NewThrottle(ring, keys.ThrottleConfig{RequestsPerMinute: 1e18, UnknownKeysPerMinute: 20, Now: time.Now}),
 		Buckets:       service,
 		Demo:          service.NewDemo(profiles["basic"]),

@@ -63,7 +63,7 @@ func (t *Throttle) Authenticate(secret string, source netip.Addr) (*Client, erro
 	if secret == "" {
 		return nil, ErrMissing
 	}
-	source = source.Unmap().WithZone("")
+	source = canonical(source)
 	if wait := t.guesses.wait(source); wait > 0 {
 		return nil, throttled("", wait)
 	}
@@ -79,6 +79,24 @@ func (t *Throttle) Authenticate(secret string, source netip.Addr) (*Client, erro
 	}
 	return client, nil
 }
+
+// unguessable is the length from which a key needs no lockout to protect it.
+const unguessable = 32
+
+// Exempt returns the key's holder if it has the permission, and counts nothing.
+// It is for callers that must get in during a flood from their own address. A
+// short key does not pass a lockout, or it could be guessed without end.
+func (t *Throttle) Exempt(secret string, source netip.Addr, needs Permission) (*Client, bool) {
+	if len(secret) < unguessable && t.guesses.wait(canonical(source)) > 0 {
+		return nil, false
+	}
+	if client, known := t.ring.Authenticate(secret); known && client.May(needs) {
+		return client, true
+	}
+	return nil, false
+}
+
+func canonical(source netip.Addr) netip.Addr { return source.Unmap().WithZone("") }
 
 func throttled(tenant Tenant, wait time.Duration) error {
 	return &ThrottledError{Tenant: tenant, RetrySeconds: int64((wait + time.Second - 1) / time.Second)}

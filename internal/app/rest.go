@@ -15,7 +15,6 @@ func (a *app) openREST(ctx context.Context) error {
 	a.background(monitor.Run)
 
 	config := httpapi.Config{
-		Ring: a.ring,
 		Throttle: keys.NewThrottle(a.ring, keys.ThrottleConfig{
 			RequestsPerMinute: int64(s.RequestsPerMinute), UnknownKeysPerMinute: int64(s.UnknownKeysPerMinute), Now: time.Now,
 		}),

@@ -164,12 +164,13 @@ func TestRESTEchoesOrMakesARequestID(t *testing.T) {
 		c.get("/nope", header, id).has(404, header, id)
 		c.post(restCheck, `{}`, header, id).has(422, header, id)
 
-		made := map[string]bool{}
-		for _, unfit := range []string{"", strings.Repeat("x", 513), "a\tb", "\xff", "a\u202eb"} {
-			got := c.get("/health", header, unfit).Header.Get(header)
-			assert.NoError(t, uuid.Validate(got))
-			made[got] = true
+		for _, odd := range []string{strings.Repeat("x", 2000), "a\tb", "\xff", "zürich-1"} {
+			c.post(restCheck, `{}`, header, odd).has(422, header, odd)
 		}
-		assert.Len(t, made, 5)
+
+		first, second := c.get("/health").Header.Get(header), c.get("/health", header, "").Header.Get(header)
+		assert.NoError(t, uuid.Validate(first))
+		assert.NoError(t, uuid.Validate(second))
+		assert.NotEqual(t, first, second)
 	})
 }

@@ -21,6 +21,8 @@ import (
 	"github.com/gate/gate/internal/rig"
 )
 
+const restLongKey = "a-key-of-exactly-32-bytes-length"
+
 // The profile "slow" never refills within a test.
 const restPolicy = `
 profiles:
@@ -28,8 +30,8 @@ profiles:
 `
 
 // restSettings gives these keys, each its own tenant: one named after each tier,
-// "slow" and "slow2" on that profile, "admin-api-key" with every permission,
-// "only-P" and "without-P" for each permission P, and "inactive".
+// "slow" and "slow2" on that profile, "admin-api-key" and restLongKey with every
+// permission, "only-P" and "without-P" for each permission P, and "inactive".
 func restSettings(t *testing.T) rig.Env {
 	const all = keys.Admin<<1 - 1
 	var entries []keys.Entry
@@ -46,6 +48,7 @@ func restSettings(t *testing.T) rig.Env {
 	add("slow2", "free", "slow", keys.Standard)
 	add("inactive", "free", "", keys.Standard)
 	add("admin-api-key", "enterprise", "", all)
+	add(restLongKey, "enterprise", "", all)
 	for p := keys.Permission(1); p < all; p <<= 1 {
 		add("only-"+p.String(), "free", "", p)
 		add("without-"+p.String(), "free", "", all&^p)

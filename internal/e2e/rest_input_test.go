@@ -69,9 +69,8 @@ func restTryField(c restClient, path string, good map[string]any, field string, 
 	}
 	if required {
 		with(field, nil).isError(422, "invalid_request", "."+field+" is required")
-		with("unknown", 1).isError(422, "invalid_request", "."+field+" is required")
+		with(strings.ToUpper(field), good[field]).isError(422, "invalid_request", "."+field+" is required")
 	}
-	with(strings.ToUpper(field), "1").isError(422, "invalid_request", "."+strings.ToUpper(field)+" must be spelt ."+field)
 
 	wrong := []any{true, []string{"secret"}, 777.5}
 	if _, whole := good[field].(int); whole {

@@ -28,7 +28,7 @@ descriptors:
 	assert.Equal(t, 1.0, metrics.Sum("gate_decisions_total", "face", "rest"), "only the bad body is REST's to count")
 }
 
-func TestRESTMeshKeysAreNeverThrottled(t *testing.T) {
+func TestRESTMeshKeysPassTheThrottlesUnlessTheyCouldBeGuessed(t *testing.T) {
 	c := restStart(t, rig.Env{"AUTH_RATE_LIMIT_PER_MINUTE": "1", "AUTH_FAILED_ATTEMPTS_PER_MINUTE": "2"})
 	mesh := c.as("admin-api-key")
 	for range 5 {
@@ -41,10 +41,13 @@ func TestRESTMeshKeysAreNeverThrottled(t *testing.T) {
 	// Guesses here count, and then tell a good key from a bad one no better than elsewhere.
 	c.as("guess").get("/rlconfig").has(401)
 	c.as("guess").post("/v1/gateway/settle", "{}").has(401)
-	for _, key := range []string{"guess", "premium"} {
+	for _, key := range []string{"guess", "premium", "admin-api-key"} {
 		restIsThrottled(c.as(key).get("/rlconfig"))
 		restIsThrottled(c.as(key).get(restStatus + "k"))
 	}
-	mesh.post("/json", restDescriptor).has(200)
-	mesh.post("/v1/gateway/settle", "{}").has(422)
+	restIsThrottled(mesh.get("/v1/admin/top"))
+	long := c.as(restLongKey)
+	long.post("/json", restDescriptor).has(200)
+	long.post("/v1/gateway/settle", "{}").has(422)
+	long.get("/v1/admin/top").has(200)
 }
