@@ -88,8 +88,9 @@ func parseEntry(label string, element json.RawMessage) entry {
 		for _, other := range others {
 			if other.endsKey() {
 				faults = append(faults, fmt.Errorf(`field %s would not end the key; write "active": false or expiresAt`, written.show(other.name)))
+			} else {
+				parsed.ignored = append(parsed.ignored, written.show(other.name))
 			}
-			parsed.ignored = append(parsed.ignored, written.show(other.name))
 		}
 		if parsed.faults = faults; len(faults) == 0 {
 			parsed.client = client
