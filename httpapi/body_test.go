@@ -38,7 +38,7 @@ func TestLargeBodiesShareABudget(t *testing.T) {
 			body, sender := io.Pipe()
 			senders = append(senders, sender)
 			stalled.Go(func() {
-				defer body.Close()
+				defer func() { _ = body.Close() }()
 				assert.Equal(t, http.StatusOK, send("/client", key, body).Code)
 			})
 			_, err := sender.Write(data)
