@@ -12,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/gate/gate/core/store"
 )
@@ -34,6 +35,16 @@ func New(config aws.Config, table string, concurrency int) *Store {
 
 // Read implements store.Store.
 func (s *Store) Read(ctx context.Context, keys ...store.Key) ([]store.Record, error) {
+	ctx, connected := watchConnection(ctx)
+	records, err := s.read(ctx, keys)
+	if connected.Load() && is[*smithyhttp.RequestSendError](err) {
+		// net/http does not send a POST again, even on an idle connection that was closed.
+		return nil, fmt.Errorf("%w: %w", store.ErrUnknown, err)
+	}
+	return records, err
+}
+
+func (s *Store) read(ctx context.Context, keys []store.Key) ([]store.Record, error) {
 	if len(keys) != 1 {
 		return s.readMany(ctx, keys)
 	}

@@ -128,17 +128,15 @@ func assertPlain(t *testing.T, err error) {
 	assert.NotErrorAs(t, err, new(*store.LostError))
 }
 
-func TestAFailedReadIsNeverUnknown(t *testing.T) {
+func TestWhatAFailedReadMeans(t *testing.T) {
 	tb := newTable(t)
 	for _, keys := range [][]store.Key{{"a"}, {"a", "b"}} {
 		tb.proxy.Set(rig.Fault{Effect: rig.Throttle})
 		_, err := tb.Read(t.Context(), keys...)
 		require.ErrorIs(t, err, store.ErrBusy)
-		for _, effect := range []rig.Effect{rig.Fail, rig.DropReply} {
-			tb.proxy.Set(rig.Fault{Effect: effect})
-			_, err = tb.Read(t.Context(), keys...)
-			assertPlain(t, err)
-		}
+		tb.proxy.Set(rig.Fault{Effect: rig.Fail})
+		_, err = tb.Read(t.Context(), keys...)
+		assertPlain(t, err)
 	}
 }
 

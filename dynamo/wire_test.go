@@ -134,3 +134,36 @@ func BenchmarkSwap(b *testing.B) {
 		require.NoError(b, s.Swap(context.Background(), writes...))
 	}
 }
+
+// Neither the SDK nor net/http sends anything again, on a new connection or a used one.
+func TestOnlyAGuardResendsACallThatGotNoReply(t *testing.T) {
+	_, server := scripted(t, http.StatusOK, "{}")
+	proxy := rig.StartProxy(t, rig.AWS{URL: "http://" + server.Addr})
+	s := dynamo.New(proxy.Config(), "t", 1)
+	guard := store.NewGuard(s, store.GuardConfig{Timeout: rig.Patience, MaxConcurrent: 1}) // no retries, as for claims
+	read := func(keys ...store.Key) func(store.Store) error {
+		return func(s store.Store) error {
+			_, err := s.Read(t.Context(), keys...)
+			return err
+		}
+	}
+	for op, call := range map[string]func(store.Store) error{
+		"GetItem":            read("a"),
+		"BatchGetItem":       read("a", "b"),
+		"PutItem":            func(s store.Store) error { return s.Swap(t.Context(), swaps()[0]...) },
+		"TransactWriteItems": func(s store.Store) error { return s.Swap(t.Context(), swaps()[1]...) },
+	} {
+		proxy.Set()
+		require.NoError(t, call(s), op)
+		proxy.Set(rig.Fault{Effect: rig.DropReply, Times: 3})
+		require.ErrorIs(t, call(s), store.ErrUnknown, op)
+		require.Equal(t, 2, proxy.Calls(op), op)
+		require.NoError(t, call(guard), op)
+		require.Equal(t, 5, proxy.Calls(op), op)
+	}
+
+	proxy.Set(rig.Fault{Effect: rig.DropReply})
+	err := read("a")(guard)
+	require.Error(t, err)
+	assert.NotErrorIs(t, err, store.ErrUnknown, "a read leaves nothing to withdraw")
+}

@@ -17,7 +17,7 @@ var (
 )
 
 const (
-	// maxResends bounds the resends of a swap that got no reply.
+	// maxResends bounds the resends of a call that got no reply.
 	maxResends = 4
 	// queuePerSlot calls may wait for each place in the bulkhead.
 	queuePerSlot = 8
@@ -49,7 +49,7 @@ type GuardStats struct {
 
 // A Guard is a Store with a timeout, a bulkhead, retries and a circuit breaker.
 //
-// It sends a busy or unanswered swap again, unchanged, and recognises a swap
+// It sends a busy or unanswered call again, unchanged, and recognises a swap
 // that lost to its own earlier send. So ErrBusy from a Guard means busy until
 // the timeout, and ErrUnknown means that it stayed unknown.
 type Guard struct {
@@ -99,6 +99,9 @@ func (g *Guard) Read(ctx context.Context, keys ...Key) ([]Record, error) {
 		records, err = g.store.Read(ctx, keys...)
 		return err
 	})
+	if errors.Is(err, ErrUnknown) { // to a caller that would mean that something may be written
+		return nil, errors.New(err.Error())
+	}
 	return records, err
 }
 

@@ -21,6 +21,7 @@ const MaxWrites = 100
 type Store interface {
 	// Read returns the latest record for each key, in order; a missing one is
 	// the zero Record. Each is current, but together they are no snapshot.
+	// ErrUnknown is a read that got no reply, and is worth sending again.
 	Read(ctx context.Context, keys ...Key) ([]Record, error)
 
 	// Swap makes every write if each key still has the revision it expects,
@@ -77,6 +78,6 @@ func (*LostError) Error() string { return "another write came first" }
 var (
 	// ErrBusy is a transaction conflict or throttling.
 	ErrBusy = errors.New("the store is busy")
-	// ErrUnknown is a swap that got no reply, or a reply that settles nothing.
-	ErrUnknown = errors.New("the store did not say whether the write was applied")
+	// ErrUnknown is a call that got no reply, or a reply that settles nothing.
+	ErrUnknown = errors.New("the store did not say what became of the call")
 )
