@@ -50,7 +50,7 @@ func exercise(t *testing.T, at app.Addresses) (statuses []int) {
 	}
 	conn, err := grpc.NewClient("passthrough:///"+at.GRPC, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
 	require.NoError(t, err)
-	defer conn.Close()
+	defer func() { require.NoError(t, conn.Close()) }()
 	_, err = rlsv3.NewRateLimitServiceClient(conn).ShouldRateLimit(t.Context(), &rlsv3.RateLimitRequest{Domain: "example"})
 	require.ErrorContains(t, err, "descriptor")
 	return statuses
