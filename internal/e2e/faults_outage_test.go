@@ -1,0 +1,187 @@
+package e2e
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"os"
+	"slices"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gate/gate/internal/rig"
+)
+
+// faultsLength is how long a fault lasts. `make soak` sets it to a minute.
+func faultsLength(t *testing.T) time.Duration {
+	length, err := time.ParseDuration(cmp.Or(os.Getenv("FAULT_LENGTH"), "4s"))
+	require.NoError(t, err, "FAULT_LENGTH")
+	return length
+}
+
+// faultsWithoutStore is what each flow may get when the store cannot answer.
+// The first is Gate's own answer, if the flow can show that.
+var faultsWithoutStore = map[faultsFlow][]string{
+	faultsGateway:       {faultsDegraded, faultsEnvoys},
+	faultsGatewayScarce: {faultsDegraded, faultsEnvoys},
+	faultsGatewayCold:   {faultsDegraded, faultsEnvoys},
+	faultsPayment:       {faultsUnavailable, faultsEnvoys, "409 idempotency_outcome_unknown"},
+	faultsLLM:           {faultsUnavailable, faultsEnvoys, "503 contended"},
+	faultsRLSScarce:     {faultsDegraded, faultsEnvoys},
+	faultsRLSCold:       {"Unavailable"},
+	faultsRESTScarce:    {faultsDegraded},
+	faultsRESTCold:      {faultsDegraded},
+	faultsClaim:         {faultsUnavailable},
+	faultsComplete:      {faultsUnavailable},
+	faultsReserve:       {faultsUnavailable, "503 contended"},
+	faultsReconcile:     {faultsUnavailable, "503 contended"},
+}
+
+func TestFaultsAnOutageGetsItsAnswersAndEndsUnaided(t *testing.T) {
+	t.Parallel()
+	throughEnvoy := []faultsFlow{faultsGatewayCold, faultsPayment, faultsLLM}
+	everyFace := append([]faultsFlow{faultsRLSCold, faultsRESTCold, faultsClaim, faultsReserve}, throughEnvoy...)
+	set := func(fault rig.Fault) func(*rig.Proxy) { return func(p *rig.Proxy) { p.Set(fault) } }
+	for name, outage := range map[string]struct {
+		begin    func(*rig.Proxy)
+		deadline time.Duration
+		fails    []faultsFlow
+		crowd    int64
+	}{
+		"hangs":     {begin: set(rig.Fault{Effect: rig.Hang}), fails: everyFace, crowd: 16},
+		"refuses":   {begin: (*rig.Proxy).Refuse, fails: everyFace, crowd: 16},
+		"throttles": {begin: set(rig.Fault{Effect: rig.Throttle}), fails: everyFace, crowd: 16},
+		// Every claim lands after its caller was told that it failed.
+		"is slower than Gate":  {begin: set(rig.Fault{Delay: 3 * time.Second}), fails: everyFace, crowd: 2},
+		"is slower than Envoy": {begin: set(rig.Fault{Delay: 1500 * time.Millisecond}), deadline: time.Second, fails: throughEnvoy, crowd: 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			length := faultsLength(t)
+			s := faultsStart(t, faultsOptions{replicas: 1, deadline: outage.deadline, settings: rig.Env{
+				"CIRCUIT_BREAKER_RESET_TIMEOUT": (length / 2).String(), // for a minute, the default
+			}})
+			stop := s.load()
+			s.awaitService()
+			_, heapBefore := s.footprint()
+
+			outage.begin(s.proxy)
+			s.crowd.Store(outage.crowd)
+			began := time.Now()
+			for _, flow := range outage.fails {
+				rig.Await(t, "Gate's own answer to "+string(flow), func() bool { return len(s.since(began).of(flow, faultsWithoutStore[flow][0])) > 0 })
+			}
+			for done := false; !done; done = time.Since(began) > length {
+				time.Sleep(length / 4)
+				goroutines, heap := s.footprint()
+				t.Logf("after %s: %d goroutines, and the heap has grown by %d KiB", time.Since(began).Round(time.Second), goroutines, (heap-heapBefore)>>10)
+				assert.Less(t, goroutines, 1500)
+				assert.Less(t, heap-heapBefore, 32<<20)
+			}
+			assert.Equal(t, http.StatusOK, rig.Get(t, s.gates[0].URL+"/healthcheck").Status)
+			during := s.since(began)
+			for _, flow := range outage.fails {
+				assert.Empty(t, during.of(flow, faultsHealthy[flow][0]).tally(), "admitted without the store")
+			}
+			// A busy machine can hold up Gate's answer for longer than its head start.
+			late := during.where(func(c faultsCall) bool {
+				return c.outcome == faultsEnvoys && (c.flow == faultsGatewayCold || c.flow == faultsPayment || c.flow == faultsLLM)
+			})
+			asked := len(during.of(faultsGatewayCold)) + len(during.of(faultsPayment)) + len(during.of(faultsLLM))
+			t.Logf("%d of %d answers missed Envoy's deadline", len(late), asked)
+			assert.Less(t, len(late), asked*3/4)
+
+			s.crowd.Store(0)
+			s.proxy.Set()
+			ended := time.Now()
+			s.awaitService()
+			t.Logf("every flow was served %s after the store's return", time.Since(ended).Round(100*time.Millisecond))
+			stop()
+			s.auditRecovery()
+			s.answeredOnly(faultsWithoutStore)
+		})
+	}
+}
+
+func TestFaultsLeasesAndDryKeysAnswerWithoutTheStore(t *testing.T) {
+	t.Parallel()
+	s := faultsStart(t, faultsPatient(1, nil))
+	warm := map[faultsFlow]string{faultsGateway: faultsOK, faultsRLSCold: "OK", faultsRESTCold: faultsOK}
+	for flow, success := range warm {
+		for range 3 {
+			require.Equal(t, success, s.call(t.Context(), flow, "warm").outcome)
+		}
+	}
+	for _, flow := range []faultsFlow{faultsGatewayScarce, faultsRESTScarce} {
+		for range faultsScarce + 1 {
+			s.call(t.Context(), flow, "")
+		}
+		warm[flow] = faultsLimited
+	}
+	s.proxy.Refuse()
+	time.Sleep(1100 * time.Millisecond) // so that every view is too old to trust on its own
+	for flow, outcome := range warm {
+		assert.Equal(t, outcome, s.call(t.Context(), flow, "warm").outcome, flow)
+	}
+	assert.Equal(t, faultsDegraded, s.call(t.Context(), faultsRESTCold, "cold").outcome)
+}
+
+func TestFaultsLostRepliesCountNothingTwice(t *testing.T) {
+	t.Parallel()
+	s := faultsStart(t, faultsPatient(2, nil))
+	s.proxy.Set(rig.Fault{Effect: rig.DropReply, Every: 5}, rig.Fault{Effect: rig.Conflict, Every: 11})
+	began, stop := time.Now(), s.load()
+	for _, flow := range faultsScarceFlows {
+		rig.Await(t, string(flow)+" to run dry", func() bool { return len(s.all().of(flow, faultsHealthy[flow][1])) > 20 })
+	}
+	s.awaitService()
+	time.Sleep(faultsLength(t) - time.Since(began))
+	stop()
+	for _, table := range []string{"ratelimit", "idempotency", "quota"} {
+		assert.Positive(t, s.metric("gate_store_failures_total", "kind", "unknown", "store", table), table)
+	}
+	s.proxy.Set()
+	s.auditRecovery()
+	s.answeredOnly(faultsWithoutStore)
+	failed := s.all().where(func(c faultsCall) bool { return !slices.Contains(faultsHealthy[c.flow], c.outcome) })
+	assert.Less(t, len(failed), len(s.all())/100, "resends hide nearly every loss: %v", failed.tally())
+}
+
+func TestFaultsCallersWhoHangUpLeaveNothingBehind(t *testing.T) {
+	t.Parallel()
+	s := faultsStart(t, faultsPatient(1, nil))
+	flows := []faultsFlow{faultsPayment, faultsLLM, faultsClaim, faultsReserve}
+	for _, flow := range flows { // for leases, so that the gateway gets as far as the ledgers
+		for range 3 {
+			s.call(t.Context(), flow, "warm")
+		}
+	}
+	rig.Await(t, "the reports", func() bool { _, reconciled := s.counter(faultsLLM); return reconciled == 3 })
+	s.awaitIdle()
+	decided := s.metric("gate_decisions_total", "outcome", "unavailable")
+
+	s.proxy.Set(rig.Fault{Effect: rig.Hold, Ops: rig.Writes()})
+	waiting, hangUp := context.WithCancel(t.Context())
+	var callers sync.WaitGroup
+	for i, flow := range flows {
+		callers.Go(func() { s.call(waiting, flow, strconv.Itoa(i)) })
+		rig.Await(t, string(flow)+" to reach the store", func() bool { return s.proxy.Covered(0) > i })
+	}
+	hangUp()
+	callers.Wait()
+	rig.Await(t, "Gate to notice", func() bool { return s.metric("gate_decisions_total", "outcome", "unavailable") == decided+len(flows) })
+	s.proxy.Set()
+	s.awaitIdle()
+
+	assert.Equal(t, faultsOK, s.call(t.Context(), faultsPayment, "0").outcome)
+	assert.Equal(t, faultsNew, s.call(t.Context(), faultsClaim, "2").outcome)
+	open, _ := s.counter(faultsLLM)
+	assert.Zero(t, open)
+	open, _ = s.counter(faultsReserve)
+	assert.Equal(t, 3, open, "only those whose callers stayed")
+}
