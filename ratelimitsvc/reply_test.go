@@ -86,6 +86,27 @@ func TestCredentialsAndQueryStringsAreCountedButNeverShown(t *testing.T) {
 	})
 }
 
+func TestACredentialThatARuleNamesIsNotInItsRefusals(t *testing.T) {
+	simulate(t, setup{}, `descriptors:
+  - {key: api_key, value: hush, rate_limit: {unit: day}, descriptors: [{key: path, rate_limit: {unit: day}}]}
+  - {key: client, value: Bearer hush, rate_limit: {unit: day}}
+  - {key: path, value: "/search?q=hush", rate_limit: {unit: day}}
+  - {key: session, rate_limit: {unit: day}}`, func(t *testing.T, g *gate) {
+		const hashed = `\?[0-9a-f]{32}`
+		for want, asked := range map[string]*descriptor{
+			"d.api_key_" + hashed:           of("api_key=hush"),
+			"d.api_key_" + hashed + ".path": of("api_key=hush", "path=/"),
+			"d.client_" + hashed:            of("client=Bearer hush"),
+			"d.path_/search" + hashed:       of("path=/search?q=hush"),
+			"d.session":                     of("session=hush"),
+		} {
+			assert.Regexp(t, "^"+want+"$", g.ask(asked).GetDynamicMetadata().AsMap()["rule"])
+		}
+		assert.Contains(t, g.log.String(), "rule=d.")
+		assert.NotContains(t, g.log.String(), "hush")
+	})
+}
+
 func TestEchoReturnsTheRequestAndTheMetadataOfRulesThatPassed(t *testing.T) {
 	simulate(t, setup{service: Config{Echo: true}}, `descriptors:
   - {key: a, detailed_metric: true, rate_limit: {unit: day, requests_per_unit: 9}, metadata: {pool: a, nested: {a: 1, both: [a]}, live: yes}}

@@ -115,7 +115,8 @@ func (s *Service) ruleFor(d *domain, descriptor *Descriptor) *Rule {
 		Algorithm:  limits.FixedWindow,
 		Calendar:   s.config.CalendarMonths && o.Unit == Month,
 	})
-	return &Rule{Node: &Node{Limits: []Limit{limit}}, Path: d.Name + "." + overrideLabel, domain: d, valued: true}
+	path := d.Name + "." + overrideLabel
+	return &Rule{Node: &Node{Limits: []Limit{limit}}, Path: path, name: path, domain: d, valued: true}
 }
 
 // wholeRequest is the group of the checks that can each refuse the request,

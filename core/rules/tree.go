@@ -21,8 +21,9 @@ type Node struct {
 	// An empty Value matches any, and * in either matches any run of bytes.
 	Entry
 	Children []*Node
-	// Place is where it was written, as file:line.
-	Place string
+	// File and Line are where it was written.
+	File string
+	Line int
 	// ShareThreshold counts every value that its pattern matches as one.
 	ShareThreshold bool
 	// ValueToMetric puts the request's value in the series of rules at or below it.
@@ -61,6 +62,7 @@ type Rule struct {
 	// Path is the domain and the nodes that lead here, such as shop.plan_gold.account.
 	Path string
 
+	name   string // Path with its credentials masked, for logs and events
 	domain *domain
 	steps  []*step // from the root; none for an override
 	index  int     // among the set's rules
@@ -68,8 +70,22 @@ type Rule struct {
 	valued bool
 }
 
-// NameOf is what people call one of the rule's limits: its name, or else the path.
-func (r *Rule) NameOf(limit *Limit) string { return cmp.Or(limit.Name, r.Path) }
+func newRule(d *domain, steps []*step, index int) *Rule {
+	n := steps[len(steps)-1].Node
+	r := &Rule{Node: n, Path: d.Name, name: d.Name, domain: d, steps: steps, index: index, valued: n.DetailedMetric}
+	for _, s := range steps {
+		shown := s.Entry
+		if shown.Value != "" && !s.value.wild() {
+			shown.Value = mask(shown.Value, s.secret)
+		}
+		r.Path, r.name, r.valued = r.Path+"."+s.label(), r.name+"."+shown.label(), r.valued || s.ValueToMetric
+	}
+	return r
+}
+
+// NameOf is what people call one of the rule's limits: its name, or else the
+// path with its credentials masked.
+func (r *Rule) NameOf(limit *Limit) string { return cmp.Or(limit.Name, r.name) }
 
 // Shared reports whether the rule, or a node above it, counts several values as one.
 func (r *Rule) Shared() bool {
@@ -93,23 +109,22 @@ func NewSet(domains ...Domain) *Set {
 	s := &Set{domains: make(map[string]*domain, len(domains))}
 	for i, written := range domains {
 		d := &domain{Domain: written, index: i}
-		d.root = s.indexLevel(d, d.Name, nil, d.Nodes)
+		d.root = s.indexLevel(d, nil, d.Nodes)
 		s.domains[d.Name] = d
 	}
 	return s
 }
 
-func (s *Set) indexLevel(d *domain, path string, above []*step, nodes []*Node) level {
+func (s *Set) indexLevel(d *domain, above []*step, nodes []*Node) level {
 	steps := make([]*step, len(nodes))
 	for i, n := range nodes {
 		steps[i] = newStep(n, i)
-		path, trail := path+"."+n.label(), append(slices.Clip(above), steps[i])
+		trail := append(slices.Clip(above), steps[i])
 		if n.Unlimited || len(n.Limits) > 0 {
-			valued := n.DetailedMetric || slices.ContainsFunc(trail, func(s *step) bool { return s.ValueToMetric })
-			steps[i].rule = &Rule{Node: n, Path: path, domain: d, steps: trail, index: len(s.rules), valued: valued}
+			steps[i].rule = newRule(d, trail, len(s.rules))
 			s.rules = append(s.rules, steps[i].rule)
 		}
-		steps[i].below = s.indexLevel(d, path, trail, n.Children)
+		steps[i].below = s.indexLevel(d, trail, n.Children)
 	}
 	return newLevel(steps)
 }

@@ -63,7 +63,7 @@ type Status struct {
 // Name is what people call the limit of a status that has a Rule.
 func (s *Status) Name() string {
 	if s.Limit == nil {
-		return s.Rule.Path
+		return s.Rule.name
 	}
 	return s.Rule.NameOf(s.Limit)
 }

@@ -59,7 +59,17 @@ func Unreadable(path string, err error) *Doc {
 
 // Parse parses text. It warns of a repeated key, whose last value stands, and
 // of documents after the first.
-func Parse(file string, text []byte) *Doc {
+func Parse(file string, text []byte) *Doc { return new(expander).parse(file, text) }
+
+// ParseLayered is Parse for a format whose files were written for yaml.v2, which
+// lays each pair over the ones before. A << then overrides the keys above it, and
+// a mapping under one of the combined keys keeps what it does not set again.
+func ParseLayered(file string, text []byte, combined ...string) *Doc {
+	e := expander{layered: true, combined: combined}
+	return e.parse(file, text)
+}
+
+func (e *expander) parse(file string, text []byte) *Doc {
 	d := &Doc{File: file}
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	var first yaml.Node
@@ -80,7 +90,7 @@ func Parse(file string, text []byte) *Doc {
 			break
 		}
 	}
-	e := expander{doc: d, done: map[*yaml.Node]extent{}}
+	e.doc, e.done = d, map[*yaml.Node]extent{}
 	if root, _, ok := e.expand(first.Content[0], 0); ok && !IsNull(root) {
 		d.Root = root
 	}

@@ -34,7 +34,7 @@ func TestAliasesAndMergesAreExpanded(t *testing.T) {
 func TestWhatWouldBeIgnoredIsAWarning(t *testing.T) {
 	d := Parse("f", []byte("a: 1\na: 2\n---\nb: 3\n"))
 	assert.ElementsMatch(t, []string{
-		`f:2: warning: "a" is also set on line 1, and only this later value counts`,
+		`f:2: warning: "a" is also set on line 1, and this later value overrides it`,
 		"f:3: warning: only the first YAML document is read; give what follows --- a file of its own",
 	}, said(d))
 	assert.NoError(t, d.Problems.Err())

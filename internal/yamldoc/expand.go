@@ -1,6 +1,10 @@
 package yamldoc
 
-import "go.yaml.in/yaml/v3"
+import (
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+)
 
 // An extent is how large a node is once expanded.
 type extent struct{ nodes, depth int }
@@ -10,6 +14,10 @@ type extent struct{ nodes, depth int }
 type expander struct {
 	doc  *Doc
 	done map[*yaml.Node]extent // anchored nodes only
+
+	// As for ParseLayered.
+	layered  bool
+	combined []string
 }
 
 func (e *expander) expand(n *yaml.Node, depth int) (*yaml.Node, extent, bool) {
@@ -47,32 +55,75 @@ func (e *expander) expand(n *yaml.Node, depth int) (*yaml.Node, extent, bool) {
 }
 
 // flatten leaves each key in a mapping once. Its own keys win over merged ones,
-// and an earlier merge over a later.
+// unless the file is layered, and the first of a list of merges over the rest.
 func (e *expander) flatten(mapping *yaml.Node) {
-	content := make([]*yaml.Node, 0, len(mapping.Content))
-	places := make(map[string]int, len(mapping.Content)/2)
-	var merged []*yaml.Node
+	flat := layers{combined: e.combined}
+	own := make(map[string]*yaml.Node, len(mapping.Content)/2)
 	for key, value := range pairs(mapping) {
-		switch place, repeated := places[key.Value]; {
+		switch {
 		case key.Kind != yaml.ScalarNode:
 			e.doc.Errorf(key, "a key must be a word, not %s", describe(key))
-		case key.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
-			merged = append(merged, value.Content...)
 		case key.Tag == "!!merge":
-			merged = append(merged, value)
-		case repeated:
-			e.doc.Warnf(key, "%q is also set on line %d, and only this later value counts", key.Value, content[place].Line)
-			content[place], content[place+1] = key, value
+			e.merge(&flat, own, key, value)
 		default:
-			places[key.Value], content = len(content), append(content, key, value)
-		}
-	}
-	for _, source := range merged {
-		for key, value := range e.doc.Pairs(source, "what << merges") {
-			if _, set := places[key.Value]; !set {
-				places[key.Value], content = len(content), append(content, key, value)
+			if earlier := own[key.Value]; earlier != nil {
+				e.doc.Warnf(key, "%q is also set on line %d, and this later value overrides it", key.Value, earlier.Line)
 			}
+			own[key.Value] = key
+			flat.set(key, value)
 		}
 	}
-	mapping.Content = content
+	mapping.Content = flat.content
+}
+
+// merge lays what a << names over flat, which holds the keys in own so far.
+func (e *expander) merge(flat *layers, own map[string]*yaml.Node, at, merged *yaml.Node) {
+	sources := []*yaml.Node{merged}
+	if merged.Kind == yaml.SequenceNode {
+		sources = merged.Content
+	}
+	for _, source := range slices.Backward(sources) {
+		for key, value := range e.doc.Pairs(source, "what << merges") {
+			if above := own[key.Value]; above != nil {
+				if !e.layered {
+					continue
+				}
+				e.doc.Warnf(above, "the << on line %d sets %q again; put it first for this value to count", at.Line, key.Value)
+			}
+			flat.set(key, value)
+		}
+	}
+}
+
+// layers builds a mapping's content, each pair over the ones before.
+type layers struct {
+	combined []string
+	content  []*yaml.Node
+	places   map[string]int
+}
+
+func (l *layers) set(key, value *yaml.Node) {
+	place, repeated := l.places[key.Value]
+	if !repeated {
+		if l.places == nil {
+			l.places = map[string]int{}
+		}
+		l.places[key.Value], l.content = len(l.content), append(l.content, key, value)
+		return
+	}
+	if earlier := l.content[place+1]; earlier.Kind == yaml.MappingNode && value.Kind == yaml.MappingNode && slices.Contains(l.combined, key.Value) {
+		value = combine(earlier, value)
+	}
+	l.content[place], l.content[place+1] = key, value
+}
+
+// combine makes a new mapping, since aliases may share the two.
+func combine(earlier, later *yaml.Node) *yaml.Node {
+	var flat layers
+	for pair := range slices.Chunk(slices.Concat(earlier.Content, later.Content), 2) {
+		flat.set(pair[0], pair[1])
+	}
+	both := *later
+	both.Content = flat.content
+	return &both
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/gate/gate/core/rules"
@@ -21,7 +22,7 @@ func Explain(w io.Writer, set *rules.Set, domain string, entries []rules.Entry) 
 		return
 	}
 	for i, n := range e.Matched {
-		fmt.Fprintf(w, "%s matches %s (%s)\n", entries[i], written(n), n.Place)
+		fmt.Fprintf(w, "%s matches %s (%s:%d)\n", entries[i], written(n), n.File, n.Line)
 	}
 	switch stopped := len(e.Matched) < len(entries); {
 	case e.Rule != nil:
@@ -74,6 +75,8 @@ func explainRule(w io.Writer, rule *rules.Rule) {
 		note(limit.Name == "", limit.String())
 		note(limit.Name != "", limit.Name+": "+limit.String())
 	}
+	note(slices.ContainsFunc(rule.Limits, func(l rules.Limit) bool { return !l.Calendar && (l.Unit == rules.Month || l.Unit == rules.Year) }),
+		"a month is 30 days and a year 365, unless a fixed window says calendar: true")
 	note(rule.Unlimited, "unlimited")
 	note(rule.Shadow, "shadow_mode: it counts and never refuses")
 	note(rule.Quota, "quota_mode: it refuses only if every quota of the request is over")

@@ -1,7 +1,9 @@
 package rulefile
 
 import (
+	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -79,6 +81,12 @@ func (p parser) unlimited(fields map[string]*yaml.Node) bool {
 	if new(rules.Unit).UnmarshalText([]byte(p.word(fields["unit"], "unit"))) == nil {
 		p.Errorf(fields["unit"], "there can be no unit when unlimited is true; remove one of them")
 	}
+	p.Int(fields["requests_per_unit"], "requests_per_unit", 0, limits.MaxCapacity) // ignored, if it is a count
+	for _, word := range []string{"unit_multiplier", "algorithm", "burst", "calendar"} {
+		if !yamldoc.IsNull(fields[word]) {
+			p.Warnf(fields[word], "%s has no effect when unlimited is true", word)
+		}
+	}
 	return true
 }
 
@@ -105,7 +113,7 @@ func (p parser) limit(item *yaml.Node, fields map[string]*yaml.Node, name string
 		if unit != "" {
 			at = fields["unit"]
 		}
-		p.Errorf(at, "invalid rate limit unit %.80q; %s", unit, yamldoc.Suggest(unit, unitNames))
+		p.Errorf(at, "invalid rate limit unit %.80q; %s", unit, unitAdvice(unit))
 		return rules.Limit{}, false
 	}
 	rate.Calendar = p.calendarMonths && rate.Unit == rules.Month && rate.Algorithm == limits.FixedWindow
@@ -117,4 +125,18 @@ func (p parser) limit(item *yaml.Node, fields map[string]*yaml.Node, name string
 		p.Errorf(item, "%v", err)
 	}
 	return limit, err == nil
+}
+
+var leadingCount = regexp.MustCompile(`^\d{1,10}`)
+
+// unitAdvice says what to write in place of a unit that is none. The nearest
+// spelling of "10 minutes" would be a limit ten times as loose.
+func unitAdvice(unit string) string {
+	if count := leadingCount.FindString(unit); count != "" {
+		return fmt.Sprintf(`write "unit_multiplier: %s" beside a unit of %s`, count, strings.Join(unitNames, ", "))
+	}
+	if strings.Contains(strings.ToLower(unit), "calendar") {
+		return `write "calendar: true" beside a unit of month or year`
+	}
+	return yamldoc.Suggest(unit, unitNames)
 }

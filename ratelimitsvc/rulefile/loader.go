@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 
+	"go.yaml.in/yaml/v3"
+
 	"github.com/gate/gate/core/rules"
 	"github.com/gate/gate/internal/configfile"
 	"github.com/gate/gate/internal/yamldoc"
@@ -37,6 +39,7 @@ type Loader struct {
 type file struct {
 	doc    *yamldoc.Doc
 	domain rules.Domain
+	line   int // of the domain's name
 	digest [sha256.Size]byte
 }
 
@@ -70,10 +73,10 @@ func (l *Loader) LoadText(name string, text []byte) Result {
 }
 
 func (l *Loader) parse(name string, text []byte) file {
-	doc := yamldoc.Parse(name, text)
-	domain := parse(doc, l.Options)
+	doc := yamldoc.ParseLayered(name, text, "rate_limit", "metadata")
+	domain, line := parse(doc, l.Options)
 	doc.Root = nil // the file is kept for as long as it is in force
-	return file{doc: doc, domain: domain, digest: sha256.Sum256(text)}
+	return file{doc: doc, domain: domain, line: line, digest: sha256.Sum256(text)}
 }
 
 func (l *Loader) apply(files []file) Result {
@@ -108,18 +111,22 @@ func (g group) checkOverlap(merge bool) {
 	first := map[rules.Entry]*rules.Node{}
 	for i, f := range g {
 		if i > 0 && !merge {
-			f.doc.Errorf(nil, "duplicate domain %q, which is also in %s; MERGE_DOMAIN_CONFIG=true would join them", f.domain.Name, g[0].doc.File)
+			f.doc.Errorf(onLine(f.line), "duplicate domain %q, which is also in %s; MERGE_DOMAIN_CONFIG=true would join them",
+				f.domain.Name, g[0].doc.File)
 			continue
 		}
 		for _, n := range f.domain.Nodes {
 			if earlier := first[n.Entry]; earlier != nil {
-				f.doc.Errorf(nil, "%s at %s", duplicate(n), earlier.Place)
+				f.doc.Errorf(onLine(n.Line), "%s at %s:%d", duplicate(n), earlier.File, earlier.Line)
 			} else {
 				first[n.Entry] = n
 			}
 		}
 	}
 }
+
+// onLine stands for a node that is no longer kept.
+func onLine(line int) *yaml.Node { return &yaml.Node{Line: line} }
 
 // held lists the domains that a broken file belongs to: the one that it names,
 // and the one that came from its path. A new file too broken to name one may be

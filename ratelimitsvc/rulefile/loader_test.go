@@ -48,7 +48,7 @@ func TestABrokenFileHoldsOnlyItsOwnDomain(t *testing.T) {
 		"its domain changed too": {files{"a": daily("c", "k", -1), "b": b}, "a.k 1, b.k 2", "whole number"},
 		"another is deleted":     {files{"a": unparsable}, "a.k 1", "not valid YAML"},
 		"a new file is broken":   {files{"a": a, "b": b, "z": unparsable}, "a.k 2, b.k 2", "not valid YAML"},
-		"a copy appears":         {files{"a": a, "a.bak": a, "b": b}, "a.k 1, b.k 2", `a.bak: duplicate domain "a"`},
+		"a copy appears":         {files{"a": a, "a.bak": a, "b": b}, "a.k 1, b.k 2", `a.bak:1: duplicate domain "a"`},
 		"no files":               {files{".hidden": a}, "a.k 1, b.k 1", "holds no rule files"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -83,7 +83,10 @@ func TestAFolderOrLinkThatIsGoneLiftsNothing(t *testing.T) {
 func TestMergingJoinsTopLevelDescriptors(t *testing.T) {
 	l, folder := &Loader{Options: Options{Merge: true}}, t.TempDir()
 	assert.Equal(t, "d.a 1, d.b 1", counts(reload(t, l, folder, files{"1": daily("d", "a", 1), "2": daily("d", "b", 1)})))
-	for cause, second := range map[string]string{`duplicate descriptor composite key: "a" is also at ` + folder + "/1:3": daily("d", "a", 2), "not valid YAML": "\tx"} {
+	for cause, second := range map[string]string{
+		`2:3: duplicate descriptor composite key: "a" is also at ` + folder + "/1:3": daily("d", "a", 2),
+		"not valid YAML": "\tx",
+	} {
 		loaded := reload(t, l, folder, files{"1": daily("d", "a", 2), "2": second})
 		assert.ErrorContains(t, loaded.Problems.Err(), cause)
 		assert.Equal(t, "d.a 1, d.b 1", counts(loaded), "a domain changes whole or not at all")

@@ -40,14 +40,15 @@ type parser struct {
 	calendarMonths bool
 }
 
-// parse reads as much as it can. The domain is usable only if the doc has not failed.
-func parse(doc *yamldoc.Doc, options Options) rules.Domain {
+// parse reads as much as it can, and gives the line that names the domain. The
+// domain is usable only if the doc has not failed.
+func parse(doc *yamldoc.Doc, options Options) (domain rules.Domain, line int) {
 	p := parser{Doc: doc, calendarMonths: options.CalendarMonths}
 	if doc.Root == nil && doc.Failed() {
-		return rules.Domain{}
+		return domain, 0
 	}
 	fields := p.fields(doc.Root, topLevel)
-	domain := rules.Domain{Name: p.word(fields["domain"], "domain"), AllOrNone: p.Bool(fields["all_or_none"], "all_or_none")}
+	domain = rules.Domain{Name: p.word(fields["domain"], "domain"), AllOrNone: p.Bool(fields["all_or_none"], "all_or_none")}
 	switch {
 	case domain.Name == "" && !doc.Failed():
 		p.Errorf(doc.Root, `empty domain: start the file with "domain:" and the name in Envoy's ratelimit filter`)
@@ -55,7 +56,10 @@ func parse(doc *yamldoc.Doc, options Options) rules.Domain {
 		p.Errorf(fields["domain"], "the domain %s is reserved for the gateway's usage reports", rules.ReportDomain)
 	}
 	domain.Nodes = p.nodes(fields["descriptors"], len(domain.Name))
-	return domain
+	if name := fields["domain"]; name != nil {
+		line = name.Line
+	}
+	return domain, line
 }
 
 // fields lets a known word in the wrong place pass with a warning, because
@@ -68,20 +72,23 @@ func (p parser) fields(n *yaml.Node, at place) map[string]*yaml.Node {
 		} else if home := slices.IndexFunc(places, func(other place) bool { return slices.Contains(other.words, key.Value) }); home >= 0 {
 			p.Warnf(key, "%s has no effect in %s; it belongs %s", key.Value, at.name, places[home].where)
 		} else {
-			p.Unknown(key, at.name, at.suggestions(key.Value))
+			p.unknown(key, at)
 		}
 	}
 	return fields
 }
 
-// suggestions are the words of this place, unless word is a slip for another's.
-func (at place) suggestions(word string) []string {
-	for _, other := range append([]place{at}, places...) {
-		if yamldoc.Nearest(word, other.words) != "" {
-			return other.words
+// unknown suggests a word of this place, or else the one of another that key is a slip for.
+func (p parser) unknown(key *yaml.Node, at place) {
+	if yamldoc.Nearest(key.Value, at.words) == "" {
+		for _, home := range places {
+			if word := yamldoc.Nearest(key.Value, home.words); word != "" {
+				p.Errorf(key, "unknown key %.80q in %s; did you mean %q? It belongs %s", key.Value, at.name, word, home.where)
+				return
+			}
 		}
 	}
-	return at.words
+	p.Unknown(key, at.name, at.words)
 }
 
 // word reads text, and refuses a decimal, as envoyproxy/ratelimit does.
@@ -119,7 +126,8 @@ func (p parser) node(item *yaml.Node, pathLength int) *rules.Node {
 	flag := func(name string) bool { return p.Bool(fields[name], name) }
 	n := &rules.Node{
 		Entry:          rules.Entry{Key: p.word(fields["key"], "key"), Value: p.word(fields["value"], "value")},
-		Place:          fmt.Sprintf("%s:%d", p.File, item.Line),
+		File:           p.File,
+		Line:           item.Line,
 		ShareThreshold: flag("share_threshold"),
 		ValueToMetric:  flag("value_to_metric"),
 		Shadow:         flag("shadow_mode"),
@@ -138,11 +146,14 @@ func (p parser) node(item *yaml.Node, pathLength int) *rules.Node {
 		return nil
 	}
 	p.limits(n, fields["rate_limit"], fields["rate_limits"])
+	limited := n.Unlimited || len(n.Limits) > 0 || p.Failed() // a broken limit has its own message
 	if n.ShareThreshold && !n.HasWildcard() {
 		p.Errorf(fields["share_threshold"], "share_threshold can only be used with wildcard values, which hold a *")
 	}
-	if n.Shadow && yamldoc.IsNull(fields["rate_limit"]) && yamldoc.IsNull(fields["rate_limits"]) {
-		p.Warnf(fields["shadow_mode"], "shadow_mode has no effect without a rate_limit beside it; the rules below do not inherit it")
+	for _, mode := range []string{"shadow_mode", "quota_mode"} {
+		if flag(mode) && !limited {
+			p.Warnf(fields[mode], "%s has no effect without a rate_limit beside it; the rules below do not inherit it", mode)
+		}
 	}
 	n.Children = p.nodes(fields["descriptors"], pathLength)
 	return n

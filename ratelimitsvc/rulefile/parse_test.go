@@ -56,6 +56,29 @@ func TestFilesThatUpstreamLoadsAreLoaded(t *testing.T) {
 	}
 }
 
+// Each want is what envoyproxy/ratelimit makes of the file.
+func TestMergesAndRepeatsAreReadAsUpstreamReadsThem(t *testing.T) {
+	const base = "domain: d\nmetadata: {base: &base {key: base, rate_limit: &daily {unit: day, requests_per_unit: 3}}}\ndescriptors:\n  - "
+	for words, c := range map[string]struct{ want, warning string }{
+		"key: k, rate_limit: {<<: *daily, requests_per_unit: 9}":       {"d.k 9 per day", ""},
+		"<<: *base, key: k, rate_limit: {requests_per_unit: 9}":        {"d.k 9 per day", ""},
+		"<<: *base, key: k, rate_limit: {unit: hour}":                  {"d.k 3 per hour", ""},
+		"<<: *base, key: k, rate_limit: ~":                             {"", ""},
+		"<<: [{key: k, rate_limit: {unit: hour}}, *base]":              {"d.k 3 per hour", ""},
+		"key: k, rate_limit: {requests_per_unit: 9, <<: *daily}":       {"d.k 3 per day", `the << on line 4 sets "requests_per_unit" again; put it first`},
+		"key: k, rate_limit: *daily, rate_limit: {unit: hour}":         {"d.k 3 per hour", `"rate_limit" is also set on line 4`},
+		"<<: *base, key: k, rate_limit: {unit: hour}}\n  - {<<: *base": {"d.k 3 per hour, d.base 3 per day", ""},
+	} {
+		loaded := load(base + "{" + words + "}")
+		assert.Equal(t, c.want, strings.Join(summary(loaded), ", "), words)
+		if others := loaded.Problems[1:]; c.warning == "" { // the first is of the anchors' place
+			assert.Empty(t, others, words)
+		} else if assert.Len(t, others.Warnings(), 1, words) {
+			assert.Contains(t, others[0].Cause, c.warning)
+		}
+	}
+}
+
 func TestABadFileIsRefusedWithItsLineAndCause(t *testing.T) {
 	const day = "{unit: day, requests_per_unit: 1}"
 	for text, want := range map[string]string{
@@ -88,8 +111,12 @@ func TestABadFileIsRefusedWithItsLineAndCause(t *testing.T) {
 
 		limit(""):                                                   `f:3: invalid rate limit unit ""; expected one of second, minute`,
 		limit("unit: minutes"):                                      `f:3: invalid rate limit unit "minutes"; did you mean "minute"?`,
+		limit("unit: 10 minutes"):                                   `f:3: invalid rate limit unit "10 minutes"; write "unit_multiplier: 10" beside a unit of second, minute`,
+		limit("unit: 5m"):                                           `write "unit_multiplier: 5"`,
+		limit("unit: calendar_month"):                               `write "calendar: true" beside a unit of month or year`,
+		limit("unlimited: true, requests_per_unit: -1"):             "requests_per_unit must be a whole number",
 		limit("unit: day, unlimited: true"):                         "f:3: there can be no unit when unlimited",
-		limit("unit: day, shadowmode: true"):                        `did you mean "shadow_mode"?`,
+		limit("unit: day, shadowmode: true"):                        `did you mean "shadow_mode"? It belongs in a descriptor`,
 		limit("unit: day, requests_per_unit: '5'"):                  `not the quoted text "5"`,
 		limit("unit: day, requests_per_unit: -1"):                   "f:3: requests_per_unit must be a whole number from 0 to 1000000000000000000",
 		limit("unit: day, requests_per_unit: 1.5"):                  "requests_per_unit must be a whole number",
@@ -125,6 +152,24 @@ func TestAKnownWordInTheWrongPlaceIsAWarningAndHasNoEffect(t *testing.T) {
 		assert.Equal(t, []string{"d.k 0 per day"}, summary(loaded))
 		assert.False(t, loaded.Set.Rules()[0].Shadow)
 	}
+}
+
+func TestAnOptionWithNothingToActOnIsAWarning(t *testing.T) {
+	for text, want := range map[string]string{
+		limit("unlimited: true, burst: 5"):                 "f:3: warning: burst has no effect when unlimited is true",
+		rule("key: k, quota_mode: true, descriptors: []"):  "f:3: warning: quota_mode has no effect without a rate_limit beside it",
+		rule("key: k, shadow_mode: true, rate_limits: []"): "f:3: warning: shadow_mode has no effect without a rate_limit beside it",
+	} {
+		if problems := load(text).Problems; assert.Len(t, problems, 1, text) {
+			assert.Contains(t, problems[0].String(), want)
+		}
+	}
+}
+
+func TestExplainSaysThatAMonthIsNotTheCalendars(t *testing.T) {
+	var out strings.Builder
+	Explain(&out, load(limit("unit: month, unit_multiplier: 3")).Set, "d", []rules.Entry{{Key: "k"}})
+	assert.Contains(t, out.String(), "a month is 30 days and a year 365, unless a fixed window says calendar: true")
 }
 
 func TestExplainSaysWhichRuleAppliesOrWhereTheMatchStopped(t *testing.T) {
