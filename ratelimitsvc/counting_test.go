@@ -188,6 +188,16 @@ func TestSparingOthersChargesOnlyWhatRefuses(t *testing.T) {
 	})
 }
 
+func TestSparingOthersChargesEveryCounterThatRefuses(t *testing.T) {
+	simulate(t, setup{rules: rules.Config{SpareOthers: true}}, modes, func(t *testing.T, g *gate) {
+		g.ask(costing(2, "hard"), costing(1, "roomy=known"))
+		for _, roomy := range list("roomy=known", "roomy=new") {
+			assert.Equal(t, list(over, over), statusCodes(g.ask(of("hard"), costing(11, roomy))))
+			assert.Zero(t, g.admitted(1, costing(0, roomy)), "its cost counts, though another was already dry")
+		}
+	})
+}
+
 func TestAKeyPrefixKeepsCountersApart(t *testing.T) {
 	simulate(t, setup{rules: rules.Config{KeyPrefix: "blue"}}, tenAMinute, func(t *testing.T, g *gate) {
 		assert.Equal(t, "rls/blue/d/user/a/60s", g.ask(costing(11, "user=a")).GetDynamicMetadata().AsMap()["bucket"])

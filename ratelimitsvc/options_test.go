@@ -106,6 +106,22 @@ func TestRetryAfterIsTheLongestWait(t *testing.T) {
 	})
 }
 
+func TestRetryAfterCoversALimitThatAnotherSpared(t *testing.T) {
+	for _, algorithm := range list("fixed-window", "sliding-window", "token-bucket") {
+		simulate(t, setup{}, `all_or_none: true
+descriptors:
+  - {key: route, rate_limit: {unit: second, requests_per_unit: 1}}
+  - {key: user, rate_limit: {unit: hour, requests_per_unit: 1, algorithm: `+algorithm+`}}`, func(t *testing.T, g *gate) {
+			g.ask(of("user"))
+			time.Sleep(time.Minute)
+			g.admitted(2, of("route"))
+			reply := g.ask(of("route"), of("user"))
+			assert.Equal(t, list(over, over), statusCodes(reply), algorithm)
+			assert.Equal(t, "d.user", reply.GetDynamicMetadata().AsMap()["rule"], algorithm)
+		})
+	}
+}
+
 const teamAndRoute = `
 descriptors:
   - {key: team, rate_limit: {unit: minute, requests_per_unit: 10}}

@@ -160,6 +160,7 @@ func (s *Service) plan(d *domain, r *Request, v *Verdict, replaced []string) {
 
 func (s *Service) charge(ctx context.Context, d *domain, v *Verdict) {
 	v.results = s.limiter.CheckMany(ctx, v.checks, v.results)
+	s.recheckSpared(ctx, v)
 	v.readResults()
 	s.judge(v)
 	// The limiter has seen to its groups, but not to shadow rules and quotas.
@@ -167,6 +168,28 @@ func (s *Service) charge(ctx context.Context, d *domain, v *Verdict) {
 		s.limiter.GiveBack(ctx, v.checks, v.results)
 		v.readResults()
 		s.judge(v)
+	}
+}
+
+// recheckSpared decides the checks that were only looked at, since another of
+// their group had refused, and that would not have fitted either. They too must
+// give their wait, and be charged if their refusals are.
+func (s *Service) recheckSpared(ctx context.Context, v *Verdict) {
+	var checks []limits.Check
+	var places []int
+	for i := range v.checks {
+		if check, result := &v.checks[i], &v.results[i]; check.Group != 0 && result.Allowed && !result.Charged && result.Remaining < check.Cost {
+			checks, places = append(checks, *check), append(places, i)
+			checks[len(checks)-1].Group = 0
+		}
+	}
+	if len(checks) == 0 {
+		return
+	}
+	results := s.limiter.CheckMany(ctx, checks, nil)
+	s.limiter.GiveBack(ctx, checks, results) // in case one fits after all
+	for i, place := range places {
+		v.results[place] = results[i]
 	}
 }
 
@@ -182,10 +205,6 @@ func (v *Verdict) readResults() {
 				v.StoreErr = result.Err
 			}
 			continue
-		}
-		// A check that was spared because another refused may not have fitted either.
-		if check.Group != 0 && result.Allowed && !result.Charged && result.Remaining < check.Cost && check.Limit.Algorithm == limits.FixedWindow {
-			result.Allowed, result.RetryAfter = false, result.ResetAfter
 		}
 		if result.Allowed = result.Allowed || o.status.refund; o.status.looserThan(&result.Decision) {
 			o.status.Limit, o.status.Key, o.status.Decision = o.limit, check.Key, result.Decision
