@@ -35,6 +35,6 @@ func TestRLSCheckFailsOnAWarningAndKnowsTheSettings(t *testing.T) {
 
 	folder := t.TempDir()
 	rlsMount(t, folder, map[string]string{"1.yaml": rlsFile("d", 1), "2.yaml": "domain: d"})
-	assert.Contains(t, rig.RunGate(t, nil, "rules", "check", folder).Stdout, `2.yaml: duplicate domain "d"`)
+	assert.Contains(t, rig.RunGate(t, nil, "rules", "check", folder).Stdout, `2.yaml:1: duplicate domain "d"`)
 	assert.Equal(t, rig.Result{Stdout: "OK: 1 rule in 1 domain\n"}, rig.RunGate(t, rig.Env{"MERGE_DOMAIN_CONFIG": "true"}, "rules", "check", folder))
 }
