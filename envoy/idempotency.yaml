@@ -35,7 +35,9 @@ static_resources:
                 # Another spelling of a path must not escape its route.
                 normalize_path: true
                 merge_slashes: true
-                path_with_escaped_slashes_action: UNESCAPE_AND_REDIRECT
+                # Gate reads %2F both ways, so IDs may hold it. Envoy does not: if you
+                # add a route here that matches on the path, use UNESCAPE_AND_REDIRECT.
+                path_with_escaped_slashes_action: KEEP_UNCHANGED
 
                 # Gate overwrites these. Dropping them first also covers a route
                 # on which you turn the check off.
@@ -64,6 +66,12 @@ static_resources:
                           request_headers_to_remove: [accept-encoding]
                         - match: {prefix: /}
                           route: {cluster: backend}
+                          # Without a key, a body of any size streams through. Drop this
+                          # if the policy has token quotas, which read the body too.
+                          typed_per_filter_config:
+                            envoy.filters.http.ext_authz:
+                              "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthzPerRoute
+                              check_settings: {disable_request_body_buffering: true}
                       # When the client hangs up the script never runs, but this report is still made.
                       typed_per_filter_config:
                         envoy.filters.http.ratelimit:
@@ -100,8 +108,7 @@ static_resources:
                       # Without Gate nothing passes, and the caller gets 503, not 403.
                       failure_mode_allow: false
                       status_on_error: {code: ServiceUnavailable}
-                      # Gate tells requests apart by their exact bytes. A larger body gets 413;
-                      # a route without idempotency can set disable_request_body_buffering.
+                      # Gate tells requests apart by their exact bytes. A larger body gets 413.
                       with_request_body: {max_request_bytes: 1048576, pack_as_bytes: true}
                   # This limits nothing. It makes the report at the stream's end.
                   - name: envoy.filters.http.ratelimit

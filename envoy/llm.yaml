@@ -41,7 +41,9 @@ static_resources:
                 # Another spelling of a path must not escape its route.
                 normalize_path: true
                 merge_slashes: true
-                path_with_escaped_slashes_action: UNESCAPE_AND_REDIRECT
+                # Gate reads %2F both ways, so IDs may hold it. Envoy does not: if you
+                # add a route here that matches on the path, use UNESCAPE_AND_REDIRECT.
+                path_with_escaped_slashes_action: KEEP_UNCHANGED
 
                 # Gate overwrites these. Dropping them first also covers a route
                 # on which you turn the check off.
@@ -159,6 +161,7 @@ static_resources:
                               # OpenAI's last chunk, if the request has stream_options.include_usage
                               - rule: {selectors: [{key: usage}, {key: prompt_tokens}], on_present: {metadata_namespace: gate.usage, key: input}}
                               - rule: {selectors: [{key: usage}, {key: completion_tokens}], on_present: {metadata_namespace: gate.usage, key: output}}
+                              - rule: {selectors: [{key: usage}, {key: total_tokens}], on_present: {metadata_namespace: gate.usage, key: total}}
                               # OpenAI's response.completed
                               - rule: {selectors: [{key: response}, {key: usage}, {key: input_tokens}], on_present: {metadata_namespace: gate.usage, key: input}}
                               - rule: {selectors: [{key: response}, {key: usage}, {key: output_tokens}], on_present: {metadata_namespace: gate.usage, key: output}}

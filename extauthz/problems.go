@@ -11,17 +11,16 @@ import (
 
 // problems holds the answer for each refusal. A ruling's detail stands in for the message.
 var problems = map[gateway.Outcome]answer.Problem{
-	gateway.Misconfigured:  {Status: http.StatusInternalServerError, Code: "gateway_misconfigured"},
-	gateway.BadRequest:     {Status: http.StatusBadRequest, Code: answer.InvalidRequest},
-	gateway.PathTooLong:    {Status: http.StatusRequestURITooLong, Code: answer.InvalidRequest},
-	gateway.BodyTooLarge:   {Status: http.StatusRequestEntityTooLarge, Code: "request_too_large"},
-	gateway.LengthRequired: {Status: http.StatusLengthRequired, Code: answer.InvalidRequest},
-	gateway.NeverFits:      {Status: http.StatusBadRequest, Code: answer.ValidationError},
-	gateway.MissingKey:     answer.MissingKey,
-	gateway.InvalidKey:     answer.InvalidKey,
-	gateway.RepeatedKey:    {Status: http.StatusUnauthorized, Code: answer.Unauthorized, Message: "The API key's header must have one value"},
-	gateway.RateLimited:    {Status: http.StatusTooManyRequests, Code: answer.RateLimitExceeded},
-	gateway.QuotaExceeded:  {Status: http.StatusTooManyRequests, Code: answer.QuotaExceeded},
+	gateway.Misconfigured: {Status: http.StatusInternalServerError, Code: "gateway_misconfigured"},
+	gateway.BadRequest:    {Status: http.StatusBadRequest, Code: answer.InvalidRequest},
+	gateway.PathTooLong:   {Status: http.StatusRequestURITooLong, Code: answer.InvalidRequest},
+	gateway.BodyTooLarge:  {Status: http.StatusRequestEntityTooLarge, Code: "request_too_large"},
+	gateway.NeverFits:     {Status: http.StatusBadRequest, Code: answer.ValidationError},
+	gateway.MissingKey:    answer.MissingKey,
+	gateway.InvalidKey:    answer.InvalidKey,
+	gateway.RepeatedKey:   {Status: http.StatusUnauthorized, Code: answer.Unauthorized, Message: "The API key's header must have one value"},
+	gateway.RateLimited:   {Status: http.StatusTooManyRequests, Code: answer.RateLimitExceeded},
+	gateway.QuotaExceeded: {Status: http.StatusTooManyRequests, Code: answer.QuotaExceeded},
 
 	gateway.KeyRequired: {
 		Status: http.StatusBadRequest, Code: "idempotency_key_required", Message: "This route needs an Idempotency-Key header",

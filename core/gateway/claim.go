@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"fmt"
+	"mime"
 	"slices"
 	"strconv"
 	"strings"
@@ -47,14 +48,10 @@ func (c *call) harmless() bool {
 // looked the same would be answered in its place.
 func (c *call) wholeBody() bool {
 	r := c.request
-	partial, short := r.Header("x-envoy-auth-partial-body"), r.size() > int64(len(r.Body))
-	switch {
+	switch short := r.size() > int64(len(r.Body)); {
 	case short && r.Body == "":
 		return c.refuse(Misconfigured, "the route has idempotency, and the proxy sent no request body; set ext_authz's with_request_body")
-	case r.Body == "" && partial == "" && r.Header("content-length") == "" && r.Header("content-type")+r.Header("transfer-encoding") != "":
-		// A streamed body that the proxy kept back looks the same as none at all.
-		return c.refuse(LengthRequired, "send Content-Length; if the request has a body, the proxy needs ext_authz's with_request_body")
-	case short || partial == "true":
+	case short || r.Header("x-envoy-auth-partial-body") == "true":
 		return c.refuse(BodyTooLarge, "the request body is larger than the proxy buffers, so it cannot be told from another")
 	case r.BodyAsText && strings.Contains(r.Body, "!") && !r.textual():
 		return c.refuse(Misconfigured, "the route has idempotency, and the proxy sent a binary body as text; set ext_authz's pack_as_bytes")
@@ -75,7 +72,21 @@ func (r *Request) textual() bool {
 }
 
 func (r *Request) fingerprint() idempotency.Fingerprint {
-	return idempotency.FingerprintOf(r.Method, r.Header(headerMethodOverride), strings.ToLower(r.Host), r.Path, r.Body)
+	head := []string{r.Method, r.Header(headerMethodOverride), strings.ToLower(r.Host), r.Path}
+	return idempotency.FingerprintOf(append(head, r.parts()...)...)
+}
+
+// maxParts bounds the work of hashing a form. Any further parts count as one.
+const maxParts = 1000
+
+// parts returns the body, or a multipart one's pieces without the boundary,
+// which clients draw afresh on each try.
+func (r *Request) parts() []string {
+	kind, parameters, _ := mime.ParseMediaType(r.Header("content-type")) // one that is malformed has no parameters
+	if boundary := parameters["boundary"]; boundary != "" && strings.HasPrefix(kind, "multipart/") {
+		return strings.SplitN("\r\n"+r.Body, "\r\n--"+boundary, maxParts)
+	}
+	return []string{r.Body}
 }
 
 // claim lets the first request with a key pass, and answers its twins.

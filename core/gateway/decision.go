@@ -21,7 +21,6 @@ const (
 	BadRequest
 	PathTooLong
 	BodyTooLarge
-	LengthRequired
 	NeverFits // it costs more than a whole limit
 	MissingKey
 	InvalidKey

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/gate/gate/core/events"
@@ -52,26 +53,44 @@ func (c *call) presented() (secret string, once bool) {
 		authorization, other = "", named
 	}
 	credentials, bare := c.request.Header(authorization), c.request.Header(other)
-	if keys.Presented(credentials, "") != "" {
-		c.KeyHeaders = append(c.KeyHeaders, authorization)
+	if strings.Contains(bare, ",") || repeatsAKey(credentials) {
+		return "", false
 	}
 	if bare != "" {
 		c.KeyHeaders = append(c.KeyHeaders, other)
 	}
-	return keys.Presented(credentials, bare), !repeated(credentials) && !strings.Contains(bare, ",")
+	// Beside a key, a bearer token that is no key, such as a JWT, is the backend's.
+	if bearer := keys.Presented(credentials, ""); bearer != "" && (bare == "" || c.isKey(bearer)) {
+		c.KeyHeaders = append(c.KeyHeaders, authorization)
+		return bearer, true
+	}
+	return keys.Presented("", bare), true
+}
+
+// repeatsAKey reports whether Authorization may be several lines, with a key in
+// one. Other schemes, such as OAuth 1, have bare commas of their own.
+func repeatsAKey(credentials string) bool {
+	return repeated(credentials) &&
+		slices.ContainsFunc(strings.Split(credentials, ","), func(line string) bool { return keys.Presented(line, "") != "" })
+}
+
+// isKey holds for an expired key too.
+func (c *call) isKey(secret string) bool {
+	return secret != "" && c.service.config.Ring.Set()[keys.DigestOf(secret)] != nil
 }
 
 // dropKeys keeps a key that a client sends everywhere from a public backend.
 // Other credentials are that backend's business.
 func (c *call) dropKeys() {
-	isKey := func(secret string) bool {
-		return secret != "" && c.service.config.Ring.Set()[keys.DigestOf(secret)] != nil
+	drop := func(name string) {
+		if value := c.request.Header(name); c.isKey(keys.Presented(value, value)) && !slices.Contains(c.KeyHeaders, name) {
+			c.KeyHeaders = append(c.KeyHeaders, name)
+		}
 	}
-	if isKey(keys.Presented(c.request.Header(headerAuthorization), "")) {
-		c.KeyHeaders = append(c.KeyHeaders, headerAuthorization)
-	}
-	if isKey(keys.Presented("", c.request.Header(headerAPIKey))) {
-		c.KeyHeaders = append(c.KeyHeaders, headerAPIKey)
+	drop(headerAuthorization)
+	drop(headerAPIKey)
+	for _, name := range c.policy.KeyHeaders {
+		drop(name)
 	}
 }
 

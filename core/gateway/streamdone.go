@@ -69,12 +69,12 @@ func (e streamEnd) report() Report {
 	if r.Input == nil {
 		return r
 	}
-	// Embeddings give a total and no output.
-	if r.Output == nil && e.figures["total"] != nil {
-		r.Output = new(max(0, e.figure("total")-*r.Input))
-	}
 	// Anthropic counts cached input apart, where OpenAI includes it.
 	r.Input = new(*r.Input + e.figure("cache_write") + e.figure("cache_read"))
+	// Embeddings give no output, and some providers count reasoning in the total alone.
+	if total := e.figures["total"]; total != nil {
+		r.Output = new(max(e.figure("output"), *total-*r.Input))
+	}
 	return r
 }
 

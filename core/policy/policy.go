@@ -26,6 +26,9 @@ type Spec struct {
 // A Policy is a Spec made ready for use. It is never modified.
 type Policy struct {
 	Spec
+	// KeyHeaders holds each header that a route names for its key, once.
+	KeyHeaders []string
+
 	index index
 	named map[string]*Route
 }
@@ -37,6 +40,9 @@ func New(spec Spec) *Policy {
 	maps.Copy(p.Profiles, spec.Profiles)
 	for order, route := range spec.Routes {
 		p.named[route.Name] = route
+		if route.KeyHeader != "" && !slices.Contains(p.KeyHeaders, route.KeyHeader) {
+			p.KeyHeaders = append(p.KeyHeaders, route.KeyHeader)
+		}
 		if route.Match != nil {
 			p.index.add(order, *route.Match)
 		}

@@ -170,17 +170,4 @@ func TestGatewayRefusesBodiesThatItCannotSee(t *testing.T) {
 			assert.Empty(t, s.backend.Requests())
 		})
 	}
-	t.Run("of unknown length", func(t *testing.T) {
-		send := func(s gatewayStack, key, framing string) rig.Reply {
-			return s.raw(t, "POST /payments", "X-Api-Key: "+gatewayKey, "Idempotency-Key: "+key, framing)
-		}
-		const chunked = "Content-Type: application/json\r\nTransfer-Encoding: chunked\r\n\r\n1\r\n%d\r\n0"
-		blind := stack.behind(t, gatewayIdempotencyConfig, setting, "")
-		gatewayRefused(t, send(blind, "chunks", fmt.Sprintf(chunked, 1)), http.StatusLengthRequired, "invalid_request")
-
-		s := stack.behind(t, gatewayIdempotencyConfig)
-		assert.Equal(t, http.StatusOK, send(s, "chunks", fmt.Sprintf(chunked, 1)).Status)
-		assert.Equal(t, http.StatusUnprocessableEntity, send(s, "chunks", fmt.Sprintf(chunked, 2)).Status)
-		assert.Equal(t, http.StatusOK, send(s, "no body", "Accept: */*").Status)
-	})
 }

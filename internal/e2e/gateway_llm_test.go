@@ -23,6 +23,7 @@ const (
 	gatewayEvents = "text/event-stream; charset=utf-8"
 
 	gatewayOpenAIPlain = `{"choices":[],"usage":{"prompt_tokens":12,"completion_tokens":30,"total_tokens":42}}`
+	gatewayReasoning   = `{"usage":{"prompt_tokens":12,"completion_tokens":30,"total_tokens":542}}`
 	gatewayOpenAIStart = "data: {\"choices\":[{\"delta\":{\"content\":\"Hi\"}}],\"usage\":null}\n\n"
 	gatewayOpenAIEnd   = "data: {\"choices\":[],\"usage\":{\"prompt_tokens\":12,\"completion_tokens\":30,\"total_tokens\":42}}\n\ndata: [DONE]\n\n"
 
@@ -93,16 +94,18 @@ func TestGatewayChargesRealUsage(t *testing.T) {
 		"Anthropic cached": {
 			200, gatewayJSON, `{"usage":{"input_tokens":2,"cache_creation_input_tokens":100,"cache_read_input_tokens":1000,"output_tokens":30}}`, "", 1132, false,
 		},
-		"a charset":           {200, "application/json; charset=utf-8", gatewayOpenAIPlain, "", 42, false},
-		"3 MB of embeddings":  {200, gatewayJSON, large, "", 7, false},
-		"zero":                {200, gatewayJSON, `{"usage":{"prompt_tokens":0,"completion_tokens":0}}`, "", 0, false},
-		"far over":            {200, gatewayJSON, `{"usage":{"prompt_tokens":0,"completion_tokens":1234567}}`, "", 1234567, false},
-		"no usage":            {200, gatewayJSON, `{"choices":[]}`, "", estimate, true},
-		"no usage streamed":   {200, gatewayEvents, gatewayOpenAIStart + "data: [DONE]\n\n", "", estimate, true},
-		"refused":             {429, gatewayJSON, `{"error":{}}`, "", 0, false},
-		"overloaded":          {529, gatewayJSON, `{"error":{}}`, "", 0, false},
-		"an error with usage": {400, gatewayJSON, gatewayOpenAIPlain, "", 42, false},
-		"reset":               {0, "", "", "reset", estimate, true},
+		"reasoning counted apart": {200, gatewayJSON, gatewayReasoning, "", 542, false},
+		"reasoning streamed":      {200, gatewayEvents, "data: " + gatewayReasoning + "\n\n", "", 542, false},
+		"a charset":               {200, "application/json; charset=utf-8", gatewayOpenAIPlain, "", 42, false},
+		"3 MB of embeddings":      {200, gatewayJSON, large, "", 7, false},
+		"zero":                    {200, gatewayJSON, `{"usage":{"prompt_tokens":0,"completion_tokens":0}}`, "", 0, false},
+		"far over":                {200, gatewayJSON, `{"usage":{"prompt_tokens":0,"completion_tokens":1234567}}`, "", 1234567, false},
+		"no usage":                {200, gatewayJSON, `{"choices":[]}`, "", estimate, true},
+		"no usage streamed":       {200, gatewayEvents, gatewayOpenAIStart + "data: [DONE]\n\n", "", estimate, true},
+		"refused":                 {429, gatewayJSON, `{"error":{}}`, "", 0, false},
+		"overloaded":              {529, gatewayJSON, `{"error":{}}`, "", 0, false},
+		"an error with usage":     {400, gatewayJSON, gatewayOpenAIPlain, "", 42, false},
+		"reset":                   {0, "", "", "reset", estimate, true},
 
 		"hang-up before the answer":   {0, "", "", "hang", estimate, true},
 		"hang-up on OpenAI":           {200, gatewayEvents, gatewayOpenAIStart, "hang", estimate, true},
