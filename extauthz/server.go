@@ -5,6 +5,7 @@ package extauthz
 
 import (
 	"context"
+	"errors"
 	"sync"
 
 	authv3 "github.com/envoyproxy/go-control-plane/envoy/service/auth/v3"
@@ -61,6 +62,11 @@ func (s *server) decide(ctx context.Context, x *exchange) {
 	}
 	call.Describe(x.decision.Tenant(), x.decision.RouteName())
 	if x.decision.Failure != nil {
+		// A caller that hung up says nothing about the store, and hears no answer.
+		if errors.Is(ctx.Err(), context.Canceled) {
+			call.End(telemetry.Invalid)
+			return
+		}
 		call.Degraded(x.decision.Failure)
 	}
 	call.End(x.answer(call))

@@ -123,6 +123,21 @@ func TestWhatIsNoRequestIsDenied(t *testing.T) {
 	}
 }
 
+func TestAHangUpIsNotBlamedOnTheStore(t *testing.T) {
+	var log strings.Builder
+	s := newServer(t, testRoutes)
+	s.face = telemetry.New(slog.New(slog.NewTextHandler(&log, nil)), prometheus.NewRegistry(), nil).Gateway
+	ctx, hangUp := context.WithCancel(t.Context())
+	hangUp()
+
+	var x exchange
+	require.NoError(t, x.request.DecodeWire(marshal(t, fromEnvoy("POST", "/pay", "x-api-key", "admin-api-key", "idempotency-key", "k"))))
+	s.decide(ctx, &x)
+	require.Error(t, x.decision.Failure)
+	assert.Empty(t, log.String())
+	assert.False(t, x.response.allowed)
+}
+
 func TestEveryRefusalHasAStatusAndACode(t *testing.T) {
 	x := exchange{decision: gateway.Decision{Failure: store.ErrTimeout}}
 	for outcome := gateway.Misconfigured; outcome <= gateway.ReserveFailed; outcome++ {

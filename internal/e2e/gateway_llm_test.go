@@ -67,7 +67,8 @@ func TestGatewayReservesBeforeTheCall(t *testing.T) {
 				assert.Equal(t, answer[1], (<-replies).Body)
 			}
 			s.awaitReports(t, 10)
-			assert.Len(t, s.backend.Requests(), 2)
+			require.Len(t, s.backend.Requests(), 2)
+			assert.Regexp(t, `^\d{7}$`, s.backend.Requests()[0].Header.Get("X-Envoy-Expected-Rq-Timeout-Ms"), "Envoy would cut a stream within 1,000 s")
 			assert.Equal(t, 84, s.used(t, "trial", "user", 1000))
 			assert.Equal(t, 84, s.used(t, "trial", "org", 10_000_000))
 			assert.Contains(t, s.AwaitAccessLog(t, "quota_exceeded"), `"bucket":"quota/key_admin/user/trial"`)

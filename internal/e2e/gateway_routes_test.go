@@ -254,6 +254,7 @@ func TestGatewayPolicyCommands(t *testing.T) {
 	example := rig.Path(t, "envoy/policy.yaml")
 	assert.Equal(t, rig.Result{Stdout: "OK: 3 routes, 5 profiles and 1 quota\n"}, rig.RunGate(t, nil, "rules", "check", example))
 	assert.Regexp(t, `route: +payments\n`, rig.RunGate(t, nil, "rules", "explain", example, "POST", "api.example.com/payments").Stdout)
+	assert.Contains(t, rig.RunGate(t, nil, "rules", "explain", example, "PSOT", "/payments").Stderr, `unknown method "PSOT"; did you mean "POST"?`)
 
 	hidden := rig.WriteFile(t, "policy.yaml", "routes:\n- {name: all, match: {pathPrefix: /}, public: true}\n- {name: admin, match: {pathPrefix: /admin}}\n")
 	result := rig.RunGate(t, nil, "rules", "check", hidden)

@@ -14,6 +14,10 @@ import (
 // Explain says which route a request gets, and what that asks of it. The address
 // is a path, or a URL with or without its scheme, and is not cleaned up first.
 func Explain(out io.Writer, p *policy.Policy, method, address string) error {
+	method, err := parseMethod(method)
+	if err != nil {
+		return err
+	}
 	if scheme, rest, ok := strings.Cut(address, "://"); ok && !strings.Contains(scheme, "/") {
 		address = rest
 	}

@@ -2,6 +2,7 @@ package policyfile
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -120,13 +121,21 @@ func (r *reader) match(route mapping) *policy.Match {
 		r.Errorf(list, "methods is empty; leave it out to take every method")
 	}
 	for _, item := range r.List(list, "methods") {
-		method := strings.ToUpper(strings.TrimSpace(r.Text(item, "a method")))
-		if !slices.Contains(methods, method) {
-			r.Errorf(item, "unknown method %.80q; %s", item.Value, yamldoc.Suggest(method, methods))
+		method, err := parseMethod(r.Text(item, "a method"))
+		if err != nil {
+			r.Errorf(item, "%v", err)
 		}
 		match.Methods = append(match.Methods, method)
 	}
 	return match
+}
+
+func parseMethod(text string) (string, error) {
+	method := strings.ToUpper(strings.TrimSpace(text))
+	if !slices.Contains(methods, method) {
+		return "", fmt.Errorf("unknown method %.80q; %s", text, yamldoc.Suggest(method, methods))
+	}
+	return method, nil
 }
 
 func (r *reader) furtherBuckets(n *yaml.Node, route *policy.Route) (all []policy.FurtherBucket) {
