@@ -76,6 +76,12 @@ func pod(t *testing.T, rendered objects) string {
 
 func TestAnAPIServerTakesEveryOverlay(t *testing.T) {
 	c := startCluster(t)
+	// The manual's first step must bring Gate up and leave the gateway alone.
+	selector := submatches(`kubectl apply -k \S+ -l '(\S+)'`, read(t, manual))[0]
+	succeed(t, c.apply(t, render(t, production), "-l", selector))
+	succeed(t, c.kubectl(t, "get", "-n", "gate", "deployment/gate", "peerauthentication/gate"))
+	assert.Empty(t, succeed(t, c.kubectl(t, "get", "-n", "istio-system", "envoyfilters,authorizationpolicies", "-o", "name")))
+
 	for _, overlay := range overlays(t) {
 		t.Run(overlay, func(t *testing.T) {
 			text := render(t, overlay)

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/kinesis"
 	"github.com/aws/aws-sdk-go-v2/service/kinesis/types"
@@ -25,6 +26,7 @@ type service struct {
 	Build       struct{ Target string }
 	Command     []string
 	Environment rig.Env
+	StopGrace   time.Duration `yaml:"stop_grace_period"`
 	Volumes     []struct{ Source, Target string }
 	Networks    map[string]struct{ Aliases []string }
 	Ports       []struct {
@@ -96,6 +98,7 @@ func TestComposesServicesWorkTogether(t *testing.T) {
 		require.Equal(t, []string{"gate"}, service.Networks["default"].Aliases)
 		given := loadSettings(t, service.Environment)
 		require.Equal(t, []string{":8080", "0.0.0.0:8081"}, []string{given.REST.Address(), given.GRPC.Address()})
+		assert.Greater(t, service.StopGrace, longestStop(given))
 		require.Contains(t, addresses, service.Environment["AWS_ENDPOINT_URL"])
 		gate, _ := startGate(t, service.Environment, service.mounts(t), aws)
 		gate.AwaitURL(t, gate.URL+"/ready")

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	auth "github.com/envoyproxy/go-control-plane/envoy/service/auth/v3"
 	"github.com/stretchr/testify/assert"
@@ -111,9 +112,7 @@ func startPod(t *testing.T, rendered objects) runningPod {
 	assert.Equal(t, map[string]string{
 		"http": given.REST.Address(), "grpc": strings.TrimPrefix(given.GRPC.Address(), "0.0.0.0"), "metrics": string(given.Telemetry.MetricsAddr),
 	}, declared, "Gate must listen on the pod's ports, on every address")
-	assert.Greater(t, float64(at[int](t, spec, "terminationGracePeriodSeconds")),
-		(given.Process.DrainDelay.Duration() + 4*given.Process.ShutdownTimeout.Duration()).Seconds(),
-		"after the drain, REST, gRPC, leases and events may each take the timeout")
+	assert.Greater(t, float64(at[int](t, spec, "terminationGracePeriodSeconds")), longestStop(given).Seconds())
 
 	gate, metricsURL := startGate(t, env, files, startStack(t))
 	return runningPod{gate, container, map[string]string{"http": gate.URL, "metrics": metricsURL}}
@@ -206,4 +205,10 @@ func TestEverySelectorFindsThePods(t *testing.T) {
 		checked++
 	}
 	assert.Equal(t, 8, checked)
+}
+
+// longestStop is the drain, and then the timeout for each of REST, gRPC, claims,
+// quotas, leases, events and traces.
+func longestStop(s settings.Settings) time.Duration {
+	return s.Process.DrainDelay.Duration() + 7*s.Process.ShutdownTimeout.Duration()
 }

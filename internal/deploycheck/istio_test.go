@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -76,20 +77,48 @@ func TestIstioKnowsEveryFieldOfTheProvider(t *testing.T) {
 	assert.Contains(t, parseAs(strings.ReplaceAll(string(text), "statusOnError", "statusOnErr")).Stderr, "statusOnErr")
 }
 
+func TestIstioCanParseEveryPatch(t *testing.T) {
+	// A copy of go.mod takes the parser, which Gate itself does not need.
+	modFile := rig.WriteFile(t, "go.mod", read(t, "go.mod"))
+	parser := filepath.Join(t.TempDir(), "patches")
+	require.NoError(t, os.WriteFile(filepath.Join(filepath.Dir(modFile), "go.sum"), []byte(read(t, "go.sum")), 0o600))
+	build(t, ".", nil, "go", "build", "-mod=mod", "-modfile", modFile, "-o", parser, "./testdata/patches")
+	filters := parse(t, render(t, production)).ofKind("EnvoyFilter")
+	require.NotEmpty(t, filters)
+	for _, filter := range filters {
+		for _, patch := range at[[]any](t, filter, "spec", "configPatches") {
+			value, err := json.Marshal(at[object](t, patch, "patch", "value"))
+			require.NoError(t, err)
+			parsed := run(t, rig.Command{Args: []string{parser, at[string](t, patch, "applyTo"), string(value)}})
+			assert.Zero(t, parsed.Code, "%s: %s", lookUp(filter, "metadata", "name"), parsed.Stderr)
+		}
+	}
+}
+
 func TestTheGatewayChecksKeysAndRulesAndFailsClosed(t *testing.T) {
 	withComponent(t, "ratelimit", func(t *testing.T, overlay string) {
 		in := startIngress(t, overlay, nil)
-		assert.Equal(t, http.StatusUnauthorized, rig.Get(t, in.URL+"/").Status)
+		keyless := rig.Get(t, in.URL+"/?secret")
+		assert.Equal(t, http.StatusUnauthorized, keyless.Status)
 		require.Equal(t, http.StatusOK, rig.Get(t, in.URL+"/", "X-Api-Key", "free-api-key", "X-Gate-Tier", "enterprise").Status)
 		assert.Equal(t, []string{"free"}, in.lastRequest().Header.Values("X-Gate-Tier"))
 		assert.Equal(t, http.StatusOK, in.post(t, "/upload", strings.Repeat("x", 20<<20)).Status, "other routes buffer nothing")
 
 		// Spend the free client's day. It takes two rounds only if midnight falls between the calls.
+		var limited rig.Reply
 		rig.Await(t, "the rule to refuse", func() bool {
 			rig.Post(t, in.pod.URL+"/json", `{"domain": "gateway", "hitsAddend": 10000, "descriptors": [
 				{"entries": [{"key": "tier", "value": "free"}, {"key": "client", "value": "key_free"}]}]}`, "X-Api-Key", in.pod.AdminKey)
-			return rig.Get(t, in.URL+"/", "X-Api-Key", "free-api-key").Header.Get("X-Envoy-Ratelimited") == "true"
+			limited = rig.Get(t, in.URL+"/", "X-Api-Key", "free-api-key")
+			return limited.Header.Get("X-Envoy-Ratelimited") == "true"
 		})
+		logged := func(reply rig.Reply) string {
+			require.NotEmpty(t, reply.Header.Get("X-Request-Id"))
+			return in.AwaitAccessLog(t, reply.Header.Get("X-Request-Id"))
+		}
+		assert.Contains(t, logged(limited), `"bucket":"rls/gateway/tier/free/client/key_free/86400s"`)
+		assert.Regexp(t, `"reason":"\w+"`, logged(keyless))
+		assert.NotRegexp(t, `secret|"status":200`, strings.Join(in.AccessLog(), ""))
 		assert.Equal(t, http.StatusOK, rig.Get(t, in.URL+"/", "X-Api-Key", "test-api-key").Status)
 
 		in.pod.Kill()

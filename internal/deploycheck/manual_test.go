@@ -30,6 +30,21 @@ func TestTheManualListsEveryEnvoyConfig(t *testing.T) {
 	assert.ElementsMatch(t, configs, submatches(`\(\.\./envoy/(\S+)\)`, read(t, manual)))
 }
 
+func TestEveryEnvoyConfigLogsWhyEachOfItsFiltersRefused(t *testing.T) {
+	for _, config := range submatches(`\(\.\./(envoy/\S+)\)`, read(t, manual)) {
+		text := read(t, config)
+		assert.Contains(t, text, `request_id: "%REQ(X-REQUEST-ID)%"`, config)
+		for _, filter := range []struct{ name, sign, place string }{
+			{"ext_authz", "v3.ExtAuthz\n", "route"}, {"ratelimit", "domain: example\n", "rule"},
+		} {
+			for _, field := range []string{"tenant", filter.place, "bucket", "reason"} {
+				logged := strings.Contains(text, field+`: "%DYNAMIC_METADATA(envoy.filters.http.`+filter.name+":"+field+`)%"`)
+				assert.Equal(t, strings.Contains(text, filter.sign), logged, "%s: %s's %s", config, filter.name, field)
+			}
+		}
+	}
+}
+
 func TestGateStartsOnceTheManualsKeysAreStored(t *testing.T) {
 	aws := startMiniStack(t)
 	_, err := demo.StandIn(aws).CreateStack(t.Context(), read(t, template), nil)
@@ -50,7 +65,7 @@ func TestGateStartsOnceTheManualsKeysAreStored(t *testing.T) {
 		require.NoError(t, json.Unmarshal([]byte(rig.RunGate(t, nil, strings.Fields(command)...).Stdout), &made))
 		presented, entries = append(presented, made.APIKey), append(entries, made.Entry)
 	}
-	require.Len(t, entries, 2)
+	require.Len(t, entries, 3)
 	list, err := json.Marshal(entries)
 	require.NoError(t, err)
 	_, err = secretsmanager.NewFromConfig(aws.Config()).PutSecretValue(t.Context(),
@@ -60,4 +75,5 @@ func TestGateStartsOnceTheManualsKeysAreStored(t *testing.T) {
 	gate := rig.StartGate(t, settings)
 	assert.Equal(t, http.StatusOK, rig.Post(t, gate.URL+"/v1/ratelimit/check", `{"key": "a"}`, "X-Api-Key", presented[0]).Status)
 	assert.Equal(t, http.StatusOK, rig.Get(t, gate.URL+"/rlconfig", "X-Api-Key", presented[1]).Status, "the gateway's key holds mesh")
+	assert.Equal(t, http.StatusOK, rig.Get(t, gate.URL+"/v1/admin/top", "X-Api-Key", presented[2]).Status, "the on-call key holds admin")
 }

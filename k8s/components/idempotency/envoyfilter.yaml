@@ -5,6 +5,7 @@ kind: EnvoyFilter
 metadata:
   name: gate-idempotency
   namespace: istio-system
+  labels: {gate-part: gateway}
 spec:
   priority: 30
   workloadSelector:

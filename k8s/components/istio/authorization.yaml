@@ -6,6 +6,7 @@ kind: AuthorizationPolicy
 metadata:
   name: gate
   namespace: istio-system
+  labels: {gate-part: gateway}
 spec:
   selector:
     matchLabels: {istio: ingressgateway}

@@ -8,6 +8,7 @@ resources:
   - authorization.yaml
   - access.yaml
   - ratelimit.yaml
+  - refusals.yaml
 
 configMapGenerator:
   # Istio's provider cannot send a key. access.yaml guards the port instead.

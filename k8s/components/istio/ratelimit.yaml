@@ -4,6 +4,7 @@ kind: EnvoyFilter
 metadata:
   name: gate-ratelimit
   namespace: istio-system
+  labels: {gate-part: gateway}
 spec:
   priority: 10 # the other components' filters go after this one
   workloadSelector:

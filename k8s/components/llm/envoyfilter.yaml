@@ -5,6 +5,7 @@ kind: EnvoyFilter
 metadata:
   name: gate-llm
   namespace: istio-system
+  labels: {gate-part: gateway}
 spec:
   priority: 40
   workloadSelector:
@@ -127,8 +128,12 @@ spec:
           # A JSON answer is buffered whole, and the client gets 500 for one above this.
           request_body_buffer_limit: 15728640
           typed_per_filter_config:
-            gate.json_usage: {"@type": type.googleapis.com/envoy.config.route.v3.FilterConfig, config: {}}
-            gate.stream_usage: {"@type": type.googleapis.com/envoy.config.route.v3.FilterConfig, config: {}}
+            # This only turns a filter on. Envoy would take `config: {}`, but istiod wants a type.
+            gate.json_usage: &enabled
+              "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
+              is_optional: true
+              config: {"@type": type.googleapis.com/google.protobuf.Struct, value: {}}
+            gate.stream_usage: *enabled
             envoy.filters.http.ext_authz:
               "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthzPerRoute
               check_settings:

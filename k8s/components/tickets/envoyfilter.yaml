@@ -5,6 +5,7 @@ kind: EnvoyFilter
 metadata:
   name: gate-tickets
   namespace: istio-system
+  labels: {gate-part: gateway}
 spec:
   priority: 20
   workloadSelector:
