@@ -107,9 +107,15 @@ static_resources:
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
 
-                # One JSON line a request, with no query string and no key.
+                # One JSON line a request, with no query string and no key. Each filter says why
+                # it refused in metadata of its own, so each has a format.
                 access_log:
+                  # A request that a rule refused.
                   - name: envoy.access_loggers.stdout
+                    filter:
+                      metadata_filter:
+                        matcher: {filter: envoy.filters.http.ratelimit, path: [{key: reason}], value: {present_match: true}}
+                        match_if_key_not_found: false
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
                       log_format:
@@ -123,13 +129,33 @@ static_resources:
                           flags: "%RESPONSE_FLAGS%"
                           duration_ms: "%DURATION%"
                           client: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:client_id)%"
-                          # Why Gate refused, from whichever filter did. A route in shadow mode
-                          # explains itself too, so a rule's refusal must take its place.
-                          tenant: "%CEL(metadata.filter_metadata[response.code_details == 'request_rate_limited' ? 'envoy.filters.http.ratelimit' : 'envoy.filters.http.ext_authz'].tenant)%"
-                          route: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:route)%"
+                          tenant: "%DYNAMIC_METADATA(envoy.filters.http.ratelimit:tenant)%"
                           rule: "%DYNAMIC_METADATA(envoy.filters.http.ratelimit:rule)%"
-                          bucket: "%CEL(metadata.filter_metadata[response.code_details == 'request_rate_limited' ? 'envoy.filters.http.ratelimit' : 'envoy.filters.http.ext_authz'].bucket)%"
-                          reason: "%CEL(metadata.filter_metadata[response.code_details == 'request_rate_limited' ? 'envoy.filters.http.ratelimit' : 'envoy.filters.http.ext_authz'].reason)%"
+                          bucket: "%DYNAMIC_METADATA(envoy.filters.http.ratelimit:bucket)%"
+                          reason: "%DYNAMIC_METADATA(envoy.filters.http.ratelimit:reason)%"
+                  # Every other request.
+                  - name: envoy.access_loggers.stdout
+                    filter:
+                      metadata_filter:
+                        matcher: {filter: envoy.filters.http.ratelimit, path: [{key: reason}], value: {present_match: false}}
+                        match_if_key_not_found: true
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+                      log_format:
+                        omit_empty_values: true
+                        json_format:
+                          time: "%START_TIME%"
+                          request_id: "%REQ(X-REQUEST-ID)%"
+                          method: "%REQ(:METHOD)%"
+                          path: "%PATH(NQ)%"
+                          status: "%RESPONSE_CODE%"
+                          flags: "%RESPONSE_FLAGS%"
+                          duration_ms: "%DURATION%"
+                          client: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:client_id)%"
+                          tenant: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:tenant)%"
+                          route: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:route)%"
+                          bucket: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:bucket)%"
+                          reason: "%DYNAMIC_METADATA(envoy.filters.http.ext_authz:reason)%"
 
   clusters:
     - name: backend

@@ -11,7 +11,7 @@ import (
 	"github.com/gate/gate/internal/rig"
 )
 
-// The access log takes its fields from both filters, and here both have a refusal to tell.
+// Both filters have a refusal to tell here, and the line must hold the one that took effect.
 func TestAdminTracesARulesRefusalOnAShadowRoute(t *testing.T) {
 	policy := rig.WriteFile(t, "policy.yaml", gatewayEdit(t, adminPolicy, "/export}", "/limited}, shadow: true"))
 	f := adminStart(t, "envoy/envoy.yaml", rig.Env{"POLICY_FILE": policy})
