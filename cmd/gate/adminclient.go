@@ -50,8 +50,11 @@ func (a *adminCommand) call(ctx context.Context, sh shell, method, route string,
 	request.Header.Set("Content-Type", "application/json")
 	status, body, err := exchange(request)
 	if err != nil {
-		return nil, fmt.Errorf("no answer from %s (%s); check GATE_URL or --url, and show a record before you repeat a change to it",
-			base, printable(err.Error()))
+		advice := "check that Gate is running, and that GATE_URL or --url is its REST port"
+		if route == "reset" || route == "release" {
+			advice += "; show the record before you repeat the change"
+		}
+		return nil, fmt.Errorf("no answer from %s (%s); %s", base, printable(err.Error()), advice)
 	}
 	if status != http.StatusOK {
 		return nil, adminRefusal(status, body)

@@ -38,11 +38,11 @@ func (h healthCommand) Run(ctx context.Context, sh shell) error {
 	}
 	response, err := new(http.Transport).RoundTrip(request) // a bare transport, so HTTP_PROXY is not used
 	if err != nil {
-		return fmt.Errorf("no answer from %s: %w", s.Address(), err)
+		return fmt.Errorf("no answer from %s (%w); start Gate, or set SERVER_HOST and SERVER_PORT as it has them", s.Address(), err)
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("%s answered %s", request.URL, response.Status)
+		return fmt.Errorf("%s answered %s; Gate is draining, or SERVER_PORT is another server's", request.URL, response.Status)
 	}
 	_, err = fmt.Fprintln(sh.stdout, "OK")
 	return err

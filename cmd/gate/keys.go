@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/gate/gate/core/keys"
 )
@@ -48,7 +49,7 @@ func (c newKeyCommand) Run(sh shell) error {
 	if entry.Permissions == nil {
 		entry.Permissions = (keys.Standard | keys.Gateway).Names()
 	}
-	if err := entry.Check(); err != nil {
+	if err := entry.Check(time.Now()); err != nil {
 		return err
 	}
 	out := json.NewEncoder(sh.stdout)

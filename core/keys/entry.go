@@ -181,9 +181,13 @@ func (e *Entry) digest() (Digest, error) {
 	return digest, nil
 }
 
-// Check returns what a list would hold against the entry, but for its key.
-func (e *Entry) Check() error {
-	_, faults := e.client()
+// Check returns what a list would hold against a new entry, but for its key, and
+// refuses one that has expired already.
+func (e *Entry) Check(now time.Time) error {
+	client, faults := e.client()
+	if len(faults) == 0 && !client.ExpiresAt.IsZero() && !now.Before(client.ExpiresAt) {
+		return fmt.Errorf("expiresAt %s has passed, so the key would never work; give a later time", e.show(*e.ExpiresAt))
+	}
 	return errors.Join(faults...)
 }
 

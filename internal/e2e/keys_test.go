@@ -195,8 +195,10 @@ func TestKeysNewPrintsAKeyAndAnEntryThatWork(t *testing.T) {
 	assert.Equal(t, http.StatusForbidden, keysCheck(t, gate, scripted.APIKey).Status)
 	assert.Equal(t, http.StatusOK, rig.Get(t, gate.URL+"/metrics", "X-Api-Key", scripted.APIKey).Status)
 
-	refused := rig.RunGate(t, nil, "keys", "new", "--tier", "gold")
-	assert.NotZero(t, refused.Code)
-	assert.Empty(t, refused.Stdout)
-	assert.Contains(t, refused.Stderr, `tier "gold" is not one of`)
+	for flag, want := range map[string]string{"--tier=gold": `tier "gold" is not one of`, "--expires-at=2020-01-31T00:00:00Z": "has passed"} {
+		refused := rig.RunGate(t, nil, "keys", "new", flag)
+		assert.NotZero(t, refused.Code, flag)
+		assert.Empty(t, refused.Stdout, flag)
+		assert.Contains(t, refused.Stderr, want)
+	}
 }
