@@ -1,7 +1,9 @@
 package dynamo
 
 import (
+	"bytes"
 	"context"
+	"io"
 	"net/http"
 	"net/http/httptrace"
 	"sync/atomic"
@@ -31,7 +33,23 @@ func newClient(config aws.Config, concurrency int) *dynamodb.Client {
 		options.DisableValidateResponseChecksum = true
 		// Errors are returned; the SDK's warnings would be stray lines in the log.
 		options.Logger = logging.Nop{}
+		options.HTTPClient = inOneWrite{options.HTTPClient}
 	})
+}
+
+// inOneWrite hands net/http a body that it can see is in memory. It flushes the
+// headers ahead of any other, which costs a second packet and a 32 KB buffer.
+type inOneWrite struct{ aws.HTTPClient }
+
+func (c inOneWrite) Do(request *http.Request) (*http.Response, error) {
+	if request.ContentLength > 0 {
+		body := make([]byte, request.ContentLength)
+		if _, err := io.ReadFull(request.Body, body); err != nil {
+			return nil, err
+		}
+		request.Body = io.NopCloser(bytes.NewReader(body))
+	}
+	return c.HTTPClient.Do(request)
 }
 
 // watchConnection reports whether a call made with the returned context got a
