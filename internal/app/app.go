@@ -5,8 +5,28 @@ package app
 import (
 	"context"
 	"io"
+	"log/slog"
+	"sync/atomic"
+	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/gate/gate/core/buckets"
+	"github.com/gate/gate/core/events"
+	"github.com/gate/gate/core/gateway"
+	"github.com/gate/gate/core/idempotency"
+	"github.com/gate/gate/core/keys"
+	"github.com/gate/gate/core/limits"
+	"github.com/gate/gate/core/policy"
+	"github.com/gate/gate/core/quotas"
+	"github.com/gate/gate/core/rules"
+	"github.com/gate/gate/core/store"
+	"github.com/gate/gate/internal/grpcserver"
+	"github.com/gate/gate/internal/readiness"
 	"github.com/gate/gate/internal/settings"
+	"github.com/gate/gate/internal/telemetry"
+	"github.com/gate/gate/ratelimitsvc"
 )
 
 // Options is what the command adds to the settings.
@@ -21,23 +41,37 @@ type Options struct {
 // Addresses is where Gate listens, as host:port.
 type Addresses struct{ REST, GRPC string }
 
+// An app holds what each step has opened for those after it.
 type app struct {
 	lifecycle
 	settings  settings.Settings
 	options   Options
 	addresses Addresses
+	aws       *aws.Config // see awsConfig
 
-	telemetryParts
-	awsParts
-	storeParts
-	eventParts
-	policyParts
-	keyParts
-	limitParts
-	ledgerParts
-	grpcParts
-	gatewayParts
-	rlsParts
+	log       *slog.Logger
+	metrics   *prometheus.Registry
+	telemetry *telemetry.Telemetry
+
+	limitStore, idempotencyStore, quotaStore *store.Guard
+	probes                                   []readiness.Probe // for /ready
+
+	events  *events.Bus
+	policy  atomic.Pointer[policy.Policy]
+	ring    *keys.Ring
+	keysAge func() time.Duration
+
+	limiter *limits.Limiter
+	buckets *buckets.Service
+	claims  *idempotency.Service
+	quotas  *quotas.Service // nil when quotas are disabled
+	gateway *gateway.Service
+	rules   *rules.Service
+
+	grpc *grpcserver.Server
+	rls  *ratelimitsvc.Service
+
+	goodRuleLoads, badRuleLoads atomic.Uint64
 }
 
 // Run serves until ctx ends, then drains and stops.
@@ -51,7 +85,8 @@ func Run(ctx context.Context, s settings.Settings, options Options) error {
 		a.openPolicy,
 		a.openKeys,
 		a.openLimiter,
-		a.openLedgers,
+		a.openClaims,
+		a.openQuotas,
 		a.openGRPC,
 		a.openGateway,
 		a.openRLS,

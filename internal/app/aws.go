@@ -9,12 +9,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/config"
 )
 
-type awsParts struct{ aws *aws.Config }
-
 // awsConfig loads the SDK's settings on first use, so that a Gate without AWS
 // never looks for credentials.
-func (p *awsParts) awsConfig(ctx context.Context) (aws.Config, error) {
-	if p.aws == nil {
+func (a *app) awsConfig(ctx context.Context) (aws.Config, error) {
+	if a.aws == nil {
 		loaded, err := config.LoadDefaultConfig(ctx)
 		if err != nil {
 			return aws.Config{}, fmt.Errorf("loading the AWS settings: %w", err)
@@ -22,7 +20,7 @@ func (p *awsParts) awsConfig(ctx context.Context) (aws.Config, error) {
 		if loaded.Region == "" {
 			return aws.Config{}, errors.New("AWS_REGION: set it to a Region, such as us-east-1; `gate dev` runs without AWS")
 		}
-		p.aws = &loaded
+		a.aws = &loaded
 	}
-	return *p.aws, nil
+	return *a.aws, nil
 }

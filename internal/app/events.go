@@ -12,33 +12,30 @@ import (
 	"github.com/gate/gate/internal/telemetry"
 )
 
-type eventParts struct {
-	events       *events.Bus
-	kinesisProbe readiness.Probe
-}
-
 func (a *app) openEvents(ctx context.Context) error {
 	a.events = events.NewBus(time.Now)
-	a.kinesisProbe = readiness.Probe{Name: "kinesis", Check: func(context.Context) error { return nil }}
+	probe := readiness.Probe{Name: "kinesis", Check: func(context.Context) error { return nil }}
 	if a.settings.Events.Kinesis {
-		if err := a.openKinesis(ctx); err != nil {
+		sink, err := a.openKinesis(ctx)
+		if err != nil {
 			return err
 		}
+		probe.Check = sink.Check
 	}
+	a.probes = append(a.probes, probe)
 	a.background(a.events.Run) // it stops before the sink, which so gets the last tally
 	return nil
 }
 
-func (a *app) openKinesis(ctx context.Context) error {
+func (a *app) openKinesis(ctx context.Context) (*kinesissink.Sink, error) {
 	config, err := a.awsConfig(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	s := a.settings.Events
 	queue := a.events.Subscribe(int(s.QueueSize))
 	sink := kinesissink.Start(kinesis.NewFromConfig(config), s.Stream, queue, a.log)
 	a.onStop(sink.Close)
-	a.kinesisProbe.Check = sink.Check
 
 	const dropped = "Events that never reached Kinesis."
 	a.metrics.MustRegister(
@@ -48,5 +45,5 @@ func (a *app) openKinesis(ctx context.Context) error {
 		telemetry.Counter("gate_events_dropped_total", dropped, label("reason", "rate_capped"), &a.events.Stats.Capped),
 		telemetry.Gauge("gate_events_queued", "Events waiting for Kinesis.", nil, func() int { return len(queue.Events()) }),
 	)
-	return nil
+	return sink, nil
 }

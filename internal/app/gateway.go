@@ -9,25 +9,11 @@ import (
 	"github.com/gate/gate/internal/telemetry"
 )
 
-type gatewayParts struct {
-	gateway *gateway.Service
-	reports func(context.Context, *rules.Request)
-}
-
 func (a *app) openGateway(context.Context) error {
 	a.gateway = gateway.New(gateway.Config{
 		Policy: a.policy.Load, Ring: a.ring, Buckets: a.buckets, Claims: a.claims, Quotas: a.quotas, Events: a.events,
 	})
 	extauthz.Register(a.grpc, a.gateway, a.telemetry.Gateway)
-
-	failures := telemetry.NewCappedLog(a.log, 1, 5)
-	a.reports = func(ctx context.Context, request *rules.Request) {
-		if err := a.gateway.StreamDone(ctx, request); err != nil {
-			if log, ok := failures.Take(); ok {
-				log.Error("a report from the end of a stream was not recorded", "error", err)
-			}
-		}
-	}
 	a.metrics.MustRegister(
 		telemetry.Counter("gate_usage_missing_total", "LLM calls that kept their estimate, in whole or in part, for want of usage.",
 			nil, &a.gateway.Stats.UsageMissing),
@@ -35,4 +21,16 @@ func (a *app) openGateway(context.Context) error {
 			nil, &a.gateway.Stats.ReportsFailed),
 	)
 	return nil
+}
+
+// streamReports takes what Envoy says through RLS when a stream ends.
+func (a *app) streamReports() func(context.Context, *rules.Request) {
+	failures := telemetry.NewCappedLog(a.log, 1, 5)
+	return func(ctx context.Context, request *rules.Request) {
+		if err := a.gateway.StreamDone(ctx, request); err != nil {
+			if log, ok := failures.Take(); ok {
+				log.Error("a report from the end of a stream was not recorded", "error", err)
+			}
+		}
+	}
 }

@@ -10,8 +10,6 @@ import (
 	"github.com/gate/gate/internal/telemetry"
 )
 
-type grpcParts struct{ grpc *grpcserver.Server }
-
 func (a *app) openGRPC(ctx context.Context) error {
 	s := a.settings.GRPC
 	config := grpcserver.Config{

@@ -13,11 +13,6 @@ import (
 	"github.com/gate/gate/internal/telemetry"
 )
 
-type keyParts struct {
-	ring    *keys.Ring
-	keysAge func() time.Duration
-}
-
 func (a *app) openKeys(ctx context.Context) error {
 	s := a.settings.Keys
 	a.ring = keys.NewRing(nil, time.Now)

@@ -8,11 +8,6 @@ import (
 	"github.com/gate/gate/core/limits"
 )
 
-type limitParts struct {
-	limiter *limits.Limiter
-	buckets *buckets.Service
-}
-
 func (a *app) openLimiter(context.Context) error {
 	s := a.settings.Limits
 	a.limiter = limits.New(a.limitStore, limits.Config{LeasePercent: int64(s.LeasePercent), MaxKeys: int(s.MaxKeys), Now: time.Now})

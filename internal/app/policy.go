@@ -3,7 +3,6 @@ package app
 import (
 	"context"
 	"fmt"
-	"sync/atomic"
 
 	"github.com/gate/gate/core/limits"
 	"github.com/gate/gate/core/policy"
@@ -14,13 +13,9 @@ import (
 	"github.com/gate/gate/internal/yamldoc"
 )
 
-type policyParts struct {
-	policy atomic.Pointer[policy.Policy]
-}
+func (a *app) profiles() limits.Profiles { return a.policy.Load().Profiles }
 
-func (p *policyParts) profiles() limits.Profiles { return p.policy.Load().Profiles }
-
-func (p *policyParts) quotaOverrides() quotas.Overrides { return p.policy.Load().Quotas }
+func (a *app) quotaOverrides() quotas.Overrides { return a.policy.Load().Quotas }
 
 func (a *app) openPolicy(context.Context) error {
 	a.policy.Store(policy.New(policy.Spec{}))

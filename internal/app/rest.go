@@ -2,6 +2,7 @@ package app
 
 import (
 	"context"
+	"net/http"
 	"time"
 
 	"github.com/gate/gate/core/keys"
@@ -11,7 +12,7 @@ import (
 
 func (a *app) openREST(ctx context.Context) error {
 	s, storage := a.settings.REST, a.settings.Storage
-	monitor := readiness.NewMonitor(append(a.storeProbes, a.kinesisProbe)...)
+	monitor := readiness.NewMonitor(a.probes...)
 	a.background(monitor.Run)
 
 	config := httpapi.Config{
@@ -26,8 +27,8 @@ func (a *app) openREST(ctx context.Context) error {
 		Claims:  a.claims,
 		Quotas:  a.quotas,
 
-		RLSJSON:   a.rlsJSON,
-		RLSConfig: a.rlsConfig,
+		RLSJSON:   http.HandlerFunc(a.rls.ServeJSON),
+		RLSConfig: http.HandlerFunc(a.rls.ServeConfig),
 
 		Readiness: monitor.Report,
 		Draining:  a.draining.Load,

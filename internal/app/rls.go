@@ -3,8 +3,6 @@ package app
 import (
 	"context"
 	"fmt"
-	"net/http"
-	"sync/atomic"
 
 	"github.com/gate/gate/core/rules"
 	"github.com/gate/gate/internal/configfile"
@@ -13,23 +11,15 @@ import (
 	"github.com/gate/gate/ratelimitsvc/rulefile"
 )
 
-type rlsParts struct {
-	// rules has the live rule set, and names a descriptor's counters.
-	rules              *rules.Service
-	rlsJSON, rlsConfig http.Handler
-
-	goodRuleLoads, badRuleLoads atomic.Uint64
-}
-
 func (a *app) openRLS(context.Context) error {
 	s := a.settings.RLS
 	a.rules = rules.NewService(a.limiter, rules.Config{
 		Shadow: s.Shadow, Quota: s.Quota, SpareOthers: s.SpareOthers, CalendarMonths: s.CalendarMonths, KeyPrefix: s.KeyPrefix,
 		Meter: rules.MeterConfig{MaxSeries: int(s.MaxSeries), NearRatio: float64(s.NearRatio), ReplaceDots: s.ReplaceDots},
 	})
-	service := ratelimitsvc.New(ratelimitsvc.Config{
+	a.rls = ratelimitsvc.New(ratelimitsvc.Config{
 		Rules:   a.rules,
-		Reports: a.reports,
+		Reports: a.streamReports(),
 		Headers: ratelimitsvc.Headers{
 			ToClient: s.ResponseHeaders, ToBackend: s.RequestHeaders,
 			Limit: string(s.LimitHeader), Remaining: string(s.RemainingHeader), Reset: string(s.ResetHeader),
@@ -38,12 +28,11 @@ func (a *app) openRLS(context.Context) error {
 		Events:    a.events,
 		Telemetry: a.telemetry.RLS,
 	})
-	service.Register(a.grpc)
-	a.metrics.MustRegister(service,
+	a.rls.Register(a.grpc)
+	a.metrics.MustRegister(a.rls,
 		telemetry.Counter("ratelimit_service_config_load_success", "Loads of the rules that had no error.", nil, &a.goodRuleLoads),
 		telemetry.Counter("ratelimit_service_config_load_error", "Loads of the rules that had an error.", nil, &a.badRuleLoads),
 	)
-	a.rlsJSON, a.rlsConfig = http.HandlerFunc(service.ServeJSON), http.HandlerFunc(service.ServeConfig)
 	if s.Shadow {
 		a.log.Warn("SHADOW_MODE is on: rules count and refuse nothing")
 	}

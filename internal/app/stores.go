@@ -22,11 +22,6 @@ const (
 	sweepInterval = time.Minute
 )
 
-type storeParts struct {
-	limitStore, idempotencyStore, quotaStore *store.Guard
-	storeProbes                              []readiness.Probe
-}
-
 // A table is a store of any backend, and the way to tell whether it is well.
 type table struct {
 	store.Store
@@ -46,7 +41,7 @@ func (a *app) openStores(ctx context.Context) error {
 		opened := open(subject, name)
 		if used {
 			component := strings.ReplaceAll(s.Backend.String(), "-", "_") + "_" + subject
-			a.storeProbes = append(a.storeProbes, readiness.Probe{Name: component, Required: true, Check: opened.check})
+			a.probes = append(a.probes, readiness.Probe{Name: component, Required: true, Check: opened.check})
 		}
 		config.MaxConcurrent = int(s.MaxConcurrent)
 		guarded := store.NewGuard(opened.Store, config)
@@ -127,7 +122,7 @@ func (a *app) checkTables(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, a.settings.Storage.RateLimitTimeout.Duration())
 	defer cancel()
 	var checks errgroup.Group
-	for _, probe := range a.storeProbes {
+	for _, probe := range a.probes {
 		checks.Go(func() error {
 			err := probe.Check(ctx)
 			if errors.Is(err, dynamo.ErrUnusableTable) {

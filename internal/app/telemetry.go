@@ -13,12 +13,6 @@ import (
 	"github.com/gate/gate/internal/telemetry"
 )
 
-type telemetryParts struct {
-	log       *slog.Logger
-	metrics   *prometheus.Registry
-	telemetry *telemetry.Telemetry
-}
-
 func (a *app) openTelemetry(ctx context.Context) error {
 	s := a.settings.Telemetry
 	options := &slog.HandlerOptions{Level: s.LogLevel}
