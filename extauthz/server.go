@@ -67,7 +67,7 @@ func (s *server) decide(ctx context.Context, x *exchange) {
 			call.End(telemetry.Invalid)
 			return
 		}
-		call.Degraded(x.decision.Failure)
+		call.Degraded(ctx, x.decision.Failure)
 	}
 	call.End(x.answer(call))
 }

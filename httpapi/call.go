@@ -96,10 +96,5 @@ func (c *call) trace() telemetry.Call {
 	return c.telemetry
 }
 
-// degraded counts an answer that the store could not give. A client that hung
-// up says nothing about the store.
-func (c *call) degraded(cause error) {
-	if c.ctx.Err() == nil {
-		c.trace().Degraded(cause)
-	}
-}
+// degraded counts an answer that the store could not give.
+func (c *call) degraded(cause error) { c.trace().Degraded(c.ctx, cause) }

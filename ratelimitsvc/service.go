@@ -114,7 +114,7 @@ func (s *Service) answer(ctx context.Context, c *call, record telemetry.Call) er
 	}
 	s.tally(&reply.Verdict)
 	if reply.StoreErr != nil {
-		record.Degraded(reply.StoreErr)
+		record.Degraded(ctx, reply.StoreErr)
 	}
 	if reply.Undecided() {
 		s.unavailable.Add(1)

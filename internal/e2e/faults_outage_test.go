@@ -178,6 +178,7 @@ func TestFaultsCallersWhoHangUpLeaveNothingBehind(t *testing.T) {
 	s.proxy.Set()
 	s.awaitIdle()
 
+	assert.Zero(t, s.metric("gate_degraded_total"), "a hang-up is no fault of the store's")
 	assert.Equal(t, faultsOK, s.call(t.Context(), faultsPayment, "0").outcome)
 	assert.Equal(t, faultsNew, s.call(t.Context(), faultsClaim, "2").outcome)
 	open, _ := s.counter(faultsLLM)

@@ -2,6 +2,7 @@ package telemetry
 
 import (
 	"context"
+	"errors"
 	"hash/maphash"
 	"log/slog"
 	"net/http"
@@ -104,7 +105,11 @@ func (c Call) Describe(tenant keys.Tenant, rule string) {
 }
 
 // Degraded counts an answer given without the store, and logs why at a capped rate.
-func (c Call) Degraded(cause error) {
+// A caller that hung up says nothing about the store, and is left out.
+func (c Call) Degraded(ctx context.Context, cause error) {
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return
+	}
 	c.face.degraded.Inc()
 	if c.span != nil {
 		c.span.SetAttributes(attribute.Bool("gate.degraded", true))

@@ -55,7 +55,7 @@ func TestCallsAreCountedByFaceAndOutcome(t *testing.T) {
 		o.REST.BeginGRPC(t.Context()).End(telemetry.OutcomeOf(status))
 	}
 	call := o.RLS.BeginGRPC(t.Context())
-	call.Degraded(store.ErrBreakerOpen)
+	call.Degraded(t.Context(), store.ErrBreakerOpen)
 	call.End(telemetry.Unavailable)
 
 	page := o.scrape(t.Context())
