@@ -44,8 +44,8 @@ func (e *entry) fly() {
 		}
 		e.chore = false
 		now, batch := e.limiter.now(), len(e.waiting)
-		if e.failedAt != 0 && (e.lease != nil || e.offer != nil) {
-			// Learn what became of the failed swap, and that the store is back,
+		if e.failedAt != 0 && (e.lease != nil || e.offer != nil) || !informed && e.risksLease(now) {
+			// Learn what became of a failed swap, and that the store answers,
 			// before giving up a lease for the next.
 			informed = e.read(batch, now)
 			continue
@@ -65,6 +65,13 @@ func (e *entry) fly() {
 		}
 	}
 	e.flying, e.waiting = false, nil
+}
+
+// risksLease reports whether the next swap would give up a live lease, with no
+// recent sign that the store can replace it.
+func (e *entry) risksLease(now instant) bool {
+	h := e.lease
+	return h != nil && h.live(h.limit, now) && !now.within(maxViewAge, e.seen) && !e.keepsLease(now)
 }
 
 func (e *entry) unlocked(f func()) {

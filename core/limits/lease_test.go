@@ -96,3 +96,18 @@ func TestAHandBackOutlastsABriefOutage(t *testing.T) {
 		require.Equal(t, int64(997), s.replica().remaining(limit))
 	})
 }
+
+// Demand has fallen, so a swap would trade the lease for a smaller one.
+func TestALeaseOnAQuietKeyOutlastsAFreshCheckInAnOutage(t *testing.T) {
+	onTable(t, func(t *testing.T, s *table) {
+		r := s.replica()
+		require.Equal(t, 3, r.admitted(enterprise, 3))
+		time.Sleep(30 * second)
+		s.hung.Store(true)
+		for range 3 {
+			d, err := r.Check(t.Context(), limits.Check{Key: key, Limit: enterprise, Cost: 1, Fresh: true})
+			require.NoError(t, err)
+			require.True(t, d.Allowed)
+		}
+	})
+}
