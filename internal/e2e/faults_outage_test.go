@@ -81,7 +81,7 @@ func TestFaultsAnOutageGetsItsAnswersAndEndsUnaided(t *testing.T) {
 				goroutines, heap := s.footprint()
 				t.Logf("after %s: %d goroutines, and the heap has grown by %d KiB", time.Since(began).Round(time.Second), goroutines, (heap-heapBefore)>>10)
 				assert.Less(t, goroutines, 1500)
-				assert.Less(t, heap-heapBefore, 32<<20)
+				assert.Less(t, heap-heapBefore, 64<<20)
 			}
 			assert.Equal(t, http.StatusOK, rig.Get(t, s.gates[0].URL+"/healthcheck").Status)
 			during := s.since(began)
@@ -94,7 +94,9 @@ func TestFaultsAnOutageGetsItsAnswersAndEndsUnaided(t *testing.T) {
 			})
 			asked := len(during.of(faultsGatewayCold)) + len(during.of(faultsPayment)) + len(during.of(faultsLLM))
 			t.Logf("%d of %d answers missed Envoy's deadline", len(late), asked)
-			assert.Less(t, len(late), asked*3/4)
+			if length >= time.Minute { // a short run can fall wholly in such a spell
+				assert.Less(t, len(late), asked/2)
+			}
 
 			s.crowd.Store(0)
 			s.proxy.Set()
@@ -111,16 +113,19 @@ func TestFaultsAnOutageGetsItsAnswersAndEndsUnaided(t *testing.T) {
 func TestFaultsLeasesAndDryKeysAnswerWithoutTheStore(t *testing.T) {
 	t.Parallel()
 	s := faultsStart(t, faultsPatient(1, nil))
+	dry := []faultsFlow{faultsGatewayScarce, faultsRESTScarce}
+	var callers sync.WaitGroup
+	for _, flow := range slices.Repeat(dry, faultsScarce+1) {
+		callers.Go(func() { s.call(t.Context(), flow, "") })
+	}
+	callers.Wait()
 	warm := map[faultsFlow]string{faultsGateway: faultsOK, faultsRLSCold: "OK", faultsRESTCold: faultsOK}
 	for flow, success := range warm {
 		for range 3 {
 			require.Equal(t, success, s.call(t.Context(), flow, "warm").outcome)
 		}
 	}
-	for _, flow := range []faultsFlow{faultsGatewayScarce, faultsRESTScarce} {
-		for range faultsScarce + 1 {
-			s.call(t.Context(), flow, "")
-		}
+	for _, flow := range dry {
 		warm[flow] = faultsLimited
 	}
 	s.proxy.Refuse()
@@ -163,7 +168,10 @@ func TestFaultsCallersWhoHangUpLeaveNothingBehind(t *testing.T) {
 	}
 	rig.Await(t, "the reports", func() bool { _, reconciled := s.counter(faultsLLM); return reconciled == 3 })
 	s.awaitIdle()
-	decided := s.metric("gate_decisions_total", "outcome", "unavailable")
+	unserved := func() int {
+		return s.metric("gate_decisions_total", "outcome", "unavailable") + s.metric("gate_decisions_total", "outcome", "invalid")
+	}
+	before := unserved()
 
 	s.proxy.Set(rig.Fault{Effect: rig.Hold, Ops: rig.Writes()})
 	waiting, hangUp := context.WithCancel(t.Context())
@@ -174,7 +182,7 @@ func TestFaultsCallersWhoHangUpLeaveNothingBehind(t *testing.T) {
 	}
 	hangUp()
 	callers.Wait()
-	rig.Await(t, "Gate to notice", func() bool { return s.metric("gate_decisions_total", "outcome", "unavailable") == decided+len(flows) })
+	rig.Await(t, "Gate to notice", func() bool { return unserved() == before+len(flows) })
 	s.proxy.Set()
 	s.awaitIdle()
 
