@@ -35,7 +35,9 @@ static_resources:
                 # Another spelling of a path must not escape its route.
                 normalize_path: true
                 merge_slashes: true
-                path_with_escaped_slashes_action: UNESCAPE_AND_REDIRECT
+                # Gate reads %2F both ways, so IDs may hold it. Envoy does not: if you
+                # add a route here that matches on the path, use UNESCAPE_AND_REDIRECT.
+                path_with_escaped_slashes_action: KEEP_UNCHANGED
 
                 # Gate overwrites these. Dropping them first also covers a route
                 # on which you turn the check off.

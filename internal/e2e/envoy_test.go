@@ -141,6 +141,8 @@ func TestEnvoyConfigs(t *testing.T) {
 			for range 30 { // more than a free client gets, even across a minute's edge
 				require.Equal(s.t, http.StatusOK, s.get("/", "test-api-key", "X-Gate-Tier", "free").Status)
 			}
+			require.Equal(s.t, http.StatusOK, s.get("/files/a%2Fb", "test-api-key").Status)
+			assert.Equal(s.t, "/files/a%2Fb", s.backend.Requests()[30].Path)
 			line := s.logLine(s.exhaust("/", "free-api-key", 10, envoyEachMinute(10)))
 			assert.Contains(s.t, line.Rule, "free")
 			assert.Contains(s.t, line.Bucket, line.Client)
