@@ -60,3 +60,13 @@ func watchConnection(ctx context.Context) (context.Context, *atomic.Bool) {
 		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
 	}), connected
 }
+
+// growStack makes room for the SDK's deep chain of calls in one step. Most store
+// calls run on a new goroutine, whose stack would otherwise be copied again and
+// again on the way down. The argument keeps the compiler from dropping the array.
+//
+//go:noinline
+func growStack(at uint8) byte {
+	var room [20 << 10]byte
+	return room[at]
+}
