@@ -63,7 +63,7 @@ func (e *entry) begin(c *Check, now instant, earlier []*waiter, into *Decision) 
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	// The clock was read before the lock, and may be a little behind the view.
-	if now < max(e.seen, e.refusedAt, e.failedAt) {
+	if now < max(e.seen, e.dryAt, e.failedAt) {
 		now = e.limiter.now()
 	}
 	e.tally.current(now).checks++

@@ -29,26 +29,28 @@ type entry struct {
 	view     state          // the record as last seen, with time passing over it
 	revision store.Revision // of that record
 	seen     instant
-	broken   bool // the view repairs the record, and has yet to be written
 
 	lease  *holding
 	offer  *offer // a lease in a swap whose outcome is not yet known
-	limit  Limit  // of the latest check; any new lease is taken under it
+	limit  Limit  // of the latest check that waited; any new lease is taken under it
 	demand demand
 	tally  tally
 
-	refusedAt   instant
-	refusedCost int64
+	// When the key last fell short of a check or a lease, and of what cost.
+	dryAt   instant
+	dryCost int64
 
-	waiting   []*waiter
+	waiting  []*waiter
+	sent     instant // the latest store call
+	failedAt instant // zero once the store has answered again
+
+	broken    bool // the view repairs the record, and has yet to be written
 	flying    bool
 	swapping  bool
-	retrying  bool    // a timer will ask again about a lease that a failure left unsettled
-	chore     bool    // a flight is wanted even if nobody waits
-	wantLease bool    // the next swap should lease if demand calls for it
-	sent      instant // the latest store call
-	failedAt  instant // zero once the store has answered again
-	retired   bool    // evicted or shutting down: it leases no more
+	chore     bool // a flight is wanted even if nobody waits
+	wantLease bool // the next swap should lease if demand calls for it
+	retrying  bool // a timer will ask again about a lease that a failure left unsettled
+	retired   bool // evicted or shutting down: it leases no more
 }
 
 func (e *entry) leaseID() leaseID {
@@ -127,31 +129,37 @@ func (e *entry) recallUnchanged(c *Check, now instant) (Decision, bool) {
 		return s.look(now), true
 	}
 	need := e.need(&e.view, c, now)
-	switch {
-	case s.free >= need, c.Limit.ChargeRefusals && s.free >= 0:
+	if s.free >= need || c.Limit.ChargeRefusals && s.free >= 0 || e.leaseBlocks(s, need) {
 		return Decision{}, false
-	case e.view.lists(e.leaseID()) && s.leasesBlock(need):
-		return Decision{}, false // handing back our own may make room
 	}
 	e.limiter.Stats.MemoryRefusals.Add(1)
 	e.noteRefusal(c.Cost, now)
 	return s.refuse(need, now), true
 }
 
-func (e *entry) dry(now instant) bool { return now.within(maxViewAge, e.refusedAt) }
+// leaseBlocks reports whether handing back this replica's lease may make room.
+func (e *entry) leaseBlocks(s standing, need int64) bool {
+	return s.leasesBlock(need) && s.lists(e.leaseID())
+}
+
+func (e *entry) dry(now instant) bool { return now.within(maxViewAge, e.dryAt) }
+
+func (e *entry) noteDry(cost int64, now instant) {
+	if !e.dry(now) || cost < e.dryCost {
+		e.dryCost = cost
+	}
+	e.dryAt = now
+}
 
 func (e *entry) noteRefusal(cost int64, now instant) {
-	if !e.dry(now) || cost < e.refusedCost {
-		e.refusedCost = cost
-	}
-	e.refusedAt = now
+	e.noteDry(cost, now)
 	e.tally.current(now).refused++
 }
 
 // need is how much must be free to admit a check. That is its cost, but a dry
 // bucket waits for a lease's worth, or each swap would fetch a few tokens.
 func (e *entry) need(s *state, c *Check, now instant) int64 {
-	if !c.Limit.Algorithm.IsBucket() || c.NoLease || !e.dry(now) || c.Cost < e.refusedCost {
+	if !c.Limit.Algorithm.IsBucket() || c.NoLease || !e.dry(now) || c.Cost < e.dryCost {
 		return c.Cost
 	}
 	soon, _ := mulAddDiv(int64(maxHoldBack), c.Limit.Refill, 0, int64(c.Limit.Period), MaxCapacity)

@@ -141,7 +141,7 @@ func (l *Limiter) Reset(ctx context.Context, key store.Key, limit Limit) (Decisi
 	check := Check{Key: key, Limit: limit}
 	e := l.entry(&check)
 	e.mu.Lock()
-	e.refusedAt = 0
+	e.dryAt = 0
 	w := e.enqueue(&waiter{check: check, errand: reset})
 	e.mu.Unlock()
 	var results [1]Result

@@ -102,10 +102,13 @@ func TestAFloodOnASpentWindowCostsAReadASecond(t *testing.T) {
 func TestAnOverloadedBucketFetchesWholeLeases(t *testing.T) {
 	onTable(t, func(t *testing.T, s *table) {
 		limit := limits.Limit{Capacity: 33_330, Refill: 3333, Period: second}
-		require.True(t, s.replica().check(limit, limit.Capacity).Allowed)
-		l := offer(t, limits.Check{Key: key, Limit: limit, Cost: 1}, 300*time.Microsecond, 4*second, s.replica(), s.replica(), s.replica())
+		require.True(t, s.replica().check(limit, limit.Capacity-1000).Allowed)
+		first := s.replica() // its load alone matches the refill
+		offer(t, limits.Check{Key: key, Limit: limit, Cost: 1}, 290*time.Microsecond, 8*second, first)
+		s.calls.Store(0)
+		l := offer(t, limits.Check{Key: key, Limit: limit, Cost: 1}, 300*time.Microsecond, 4*second, first, s.replica(), s.replica())
 		require.InDelta(t, 4*3333, l.admitted.Load(), 0.025*33_330)
-		require.Less(t, s.calls.Load(), l.checks.Load()/100)
+		require.Less(t, s.calls.Load(), l.checks.Load()/150)
 	})
 }
 

@@ -1,6 +1,9 @@
 package limits
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // A plan is what one swap would do: the next state, an answer for each waiter
 // in the batch, and perhaps a lease.
@@ -33,8 +36,10 @@ func (e *entry) plan(now instant) plan {
 	if h := e.lease; h != nil && !e.keepsLease(now) {
 		h.frozen = true
 		p.next.release(h.limit, h.id, credit)
-		// A spent lease still holds a bucket up; in a window it is harmless.
-		p.changed = p.changed || credit > 0 || e.id.algorithm.IsBucket() && e.view.lists(h.id)
+		// A lease with nothing left is worth a write only if it is in someone's way.
+		p.changed = p.changed || credit > 0 || slices.ContainsFunc(e.waiting, func(w *waiter) bool {
+			return e.leaseBlocks(e.standing(&w.check), e.need(&e.view, &w.check, now))
+		})
 		credit = 0
 	}
 	for i, w := range e.waiting {
@@ -132,11 +137,16 @@ func (e *entry) planLease(p *plan, now instant) {
 		kept, end = *h, max(end, h.end)
 	}
 	fresh := max(0, min(size-kept.left, limit.Capacity-s.used))
+	// A replica that sipped at a bucket's refill would starve those that wait for a whole lease.
+	dry := limit.Algorithm.IsBucket() && kept.left+fresh < size
+	if dry {
+		e.noteDry(e.demand.cost, now)
+	}
 	if kept.left+fresh < e.demand.cost {
 		fresh = 0
 	}
 	extends := kept.left > 0 && end.since(kept.end) > life/2
-	worthASwap := fresh > 0 && fresh >= size/4 || extends
+	worthASwap := !dry && fresh > 0 && fresh >= size/4 || extends
 	if !p.changed && !worthASwap || end <= s.at || kept.id == 0 && len(s.leases) >= maxLeases {
 		return
 	}

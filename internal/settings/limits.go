@@ -13,7 +13,7 @@ type Limits struct {
 	Algorithm    BucketAlgorithm `env:"RATE_LIMIT_ALGORITHM" envDefault:"token-bucket"`
 	Mode         buckets.Mode    `env:"DEGRADATION_MODE"     envDefault:"reject-all"`
 	LeasePercent Percent         `env:"LEASE_PERCENT"        envDefault:"5"`
-	MaxKeys      Size            `env:"LIMITER_MAX_KEYS"     envDefault:"100000"`
+	MaxKeys      Size            `env:"LIMITER_MAX_KEYS"     envDefault:"65536"`
 
 	DefaultCapacity Count `env:"RATE_LIMIT_DEFAULT_CAPACITY"               envDefault:"100"`
 	DefaultRefill   Rate  `env:"RATE_LIMIT_DEFAULT_REFILL_RATE_PER_SECOND" envDefault:"10"`
