@@ -30,7 +30,7 @@ func (serveCommand) Run(ctx context.Context, sh shell) error {
 // ballastSize is how much more garbage may build up between collections. A
 // decision keeps so little that Go would otherwise collect dozens of times a
 // second. The ballast itself is never touched, so it takes no real memory.
-const ballastSize = 56 << 20
+const ballastSize = 80 << 20
 
 func run(ctx context.Context, sh shell, s settings.Settings, options app.Options) error {
 	if sh.env["GOGC"] == "" {
