@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/gate/gate/internal/configfile"
 	"github.com/gate/gate/internal/grpcserver"
 	"github.com/gate/gate/internal/settings"
 	"github.com/gate/gate/internal/telemetry"
@@ -24,7 +23,8 @@ func (a *app) openGRPC(ctx context.Context) error {
 	}
 	if s.UseTLS {
 		certificates := &grpcserver.Certificates{Cert: s.Cert, Key: s.Key, ClientCA: s.ClientCA, ClientSAN: s.ClientSAN}
-		if err := a.watchCertificates(certificates); err != nil {
+		load := func() error { return a.loadCertificates(certificates) }
+		if err := a.loadAndWatch(telemetry.TLS, load, certificates.Paths()...); err != nil {
 			return fmt.Errorf("GRPC_SERVER_USE_TLS: %w", err)
 		}
 		config.TLS = certificates.Config()
@@ -44,24 +44,11 @@ func (a *app) openGRPC(ctx context.Context) error {
 	return nil
 }
 
-func (a *app) watchCertificates(certificates *grpcserver.Certificates) error {
-	load := func() error {
-		public, err := certificates.Load()
-		if err == nil {
-			a.telemetry.Loaded(telemetry.TLS, telemetry.Hash(public))
-		}
+func (a *app) loadCertificates(certificates *grpcserver.Certificates) error {
+	public, err := certificates.Load()
+	if err != nil {
 		return err
 	}
-	watcher := configfile.Watch(certificates.Paths()...)
-	if err := load(); err != nil {
-		return err
-	}
-	a.background(func(ctx context.Context) {
-		watcher.Run(ctx, func() {
-			if err := load(); err != nil {
-				a.telemetry.LoadFailed(telemetry.TLS, err)
-			}
-		})
-	})
+	a.telemetry.Loaded(telemetry.TLS, telemetry.Hash(public))
 	return nil
 }

@@ -35,18 +35,10 @@ func (a *app) followKeyLists(ctx context.Context) error {
 		return err
 	}
 	var files []*keysource.Source
-	var changed chan struct{}
+	var watcher *configfile.Watcher
 	if s.File != "" {
-		files, changed = append(files, keysource.File(s.File)), make(chan struct{})
-		watcher := configfile.Watch(s.File)
-		a.background(func(ctx context.Context) {
-			watcher.Run(ctx, func() {
-				select {
-				case changed <- struct{}{}:
-				case <-ctx.Done():
-				}
-			})
-		})
+		files = append(files, keysource.File(s.File))
+		watcher = configfile.Watch(s.File)
 	}
 	loader, err := keysource.Load(ctx, keysource.Config{
 		Ring: a.ring, Profiles: a.profiles, Events: a.events, Telemetry: a.telemetry, Log: a.log,
@@ -58,24 +50,30 @@ func (a *app) followKeyLists(ctx context.Context) error {
 	a.background(loader.WatchProfiles)
 	// Followed apart, so that an outage of Secrets Manager does not hold up the file.
 	if len(secrets) > 0 {
-		a.background(func(ctx context.Context) { loader.Follow(ctx, s.RefreshInterval.Duration(), nil, secrets...) })
+		a.background(func(ctx context.Context) { loader.Follow(ctx, s.RefreshInterval.Duration(), secrets...) })
 	}
 	if len(files) > 0 {
-		a.background(func(ctx context.Context) { loader.Follow(ctx, s.RefreshInterval.Duration(), changed, files...) })
+		a.background(func(ctx context.Context) { loader.Follow(ctx, s.RefreshInterval.Duration(), files...) })
+		a.background(func(ctx context.Context) {
+			watcher.Run(ctx, func() { loader.Refresh(ctx, files...) })
+		})
 	}
 	return nil
 }
 
-func (a *app) keySecrets(ctx context.Context) (sources []*keysource.Source, err error) {
-	if s := a.settings.Keys; s.SecretsManager {
-		config, err := a.awsConfig(ctx)
-		if err != nil {
-			return nil, err
-		}
-		client := secretsmanager.NewFromConfig(config)
-		for _, name := range s.Secrets() {
-			sources = append(sources, keysource.Secret(client, name))
-		}
+func (a *app) keySecrets(ctx context.Context) ([]*keysource.Source, error) {
+	s := a.settings.Keys
+	if !s.SecretsManager {
+		return nil, nil
+	}
+	config, err := a.awsConfig(ctx)
+	if err != nil {
+		return nil, err
+	}
+	client := secretsmanager.NewFromConfig(config)
+	var sources []*keysource.Source
+	for _, name := range s.Secrets() {
+		sources = append(sources, keysource.Secret(client, name))
 	}
 	return sources, nil
 }

@@ -23,17 +23,9 @@ func (a *app) openPolicy(context.Context) error {
 	if path == "" {
 		return nil
 	}
-	watcher := configfile.Watch(path)
-	if err := a.loadPolicy(path); err != nil {
+	if err := a.loadAndWatch(telemetry.Policy, func() error { return a.loadPolicy(path) }, path); err != nil {
 		return fmt.Errorf("POLICY_FILE: %w", err)
 	}
-	a.background(func(ctx context.Context) {
-		watcher.Run(ctx, func() {
-			if err := a.loadPolicy(path); err != nil {
-				a.telemetry.LoadFailed(telemetry.Policy, err)
-			}
-		})
-	})
 	return nil
 }
 

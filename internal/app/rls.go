@@ -68,8 +68,7 @@ func (a *app) applyRules(loaded rulefile.Result) {
 	hash := telemetry.Hash(loaded.Digests...)
 	if err := loaded.Problems.Err(); err != nil {
 		a.badRuleLoads.Add(1)
-		a.telemetry.LoadFailed(telemetry.Rules, err)
-		a.telemetry.InForce(telemetry.Rules, hash)
+		a.telemetry.LoadedInPart(telemetry.Rules, hash, err)
 	} else {
 		a.goodRuleLoads.Add(1)
 		a.telemetry.Loaded(telemetry.Rules, hash)

@@ -54,7 +54,6 @@ func Load(ctx context.Context, config Config, sources ...*Source) (*Loader, erro
 
 // Refresh reads some of the sources again. One that cannot be read keeps its
 // keys. In one that can, the valid entries take effect and the rest are out.
-// Calls must not overlap on one source.
 func (l *Loader) Refresh(ctx context.Context, sources ...*Source) {
 	l.read(ctx, sources)
 	if ctx.Err() != nil {
@@ -63,12 +62,12 @@ func (l *Loader) Refresh(ctx context.Context, sources ...*Source) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	set, err := l.merge()
-	l.announce(set.Since(l.config.Ring.Replace(set)), set)
+	previous := l.config.Ring.Replace(set)
+	l.announce(set.Since(previous), set)
 	if hash := telemetry.Hash(set.Hash()); err == nil {
 		l.config.Telemetry.Loaded(telemetry.Keys, hash)
 	} else {
-		l.config.Telemetry.InForce(telemetry.Keys, hash)
-		l.config.Telemetry.LoadFailed(telemetry.Keys, err)
+		l.config.Telemetry.LoadedInPart(telemetry.Keys, hash, err)
 	}
 }
 
@@ -76,10 +75,13 @@ func (l *Loader) read(ctx context.Context, sources []*Source) {
 	var wg sync.WaitGroup
 	for _, source := range sources {
 		wg.Go(func() {
+			source.reading.Lock()
+			defer source.reading.Unlock()
 			list, err := source.fetch(ctx)
 			l.mu.Lock()
 			defer l.mu.Unlock()
-			if source.err = err; err != nil {
+			source.err = err
+			if err != nil {
 				return
 			}
 			for _, warning := range list.Warnings {
@@ -97,7 +99,8 @@ func (l *Loader) merge() (keys.Set, error) {
 	var lists []keys.List
 	var faults []error
 	for _, source := range l.sources {
-		lists, faults = append(lists, source.list), append(faults, source.err)
+		lists = append(lists, source.list)
+		faults = append(faults, source.err)
 	}
 	set, err := keys.Merge(lists...)
 	l.profiles = map[string]keys.Tenant{}
@@ -147,7 +150,8 @@ func (l *Loader) lackingProfiles() error {
 func (l *Loader) WatchProfiles(ctx context.Context) {
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
-	for reported := ""; ; {
+	var reported string
+	for {
 		select {
 		case <-ctx.Done():
 			return
@@ -165,9 +169,8 @@ func (l *Loader) WatchProfiles(ctx context.Context) {
 	}
 }
 
-// Follow refreshes sources at each interval and each word on changed, which may
-// be nil, until ctx ends.
-func (l *Loader) Follow(ctx context.Context, interval time.Duration, changed <-chan struct{}, sources ...*Source) {
+// Follow refreshes sources at each interval, until ctx ends.
+func (l *Loader) Follow(ctx context.Context, interval time.Duration, sources ...*Source) {
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
 	for {
@@ -175,9 +178,8 @@ func (l *Loader) Follow(ctx context.Context, interval time.Duration, changed <-c
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
-		case <-changed:
+			l.Refresh(ctx, sources...)
 		}
-		l.Refresh(ctx, sources...)
 	}
 }
 

@@ -124,7 +124,7 @@ func TestRefreshRules(t *testing.T) {
 		two, setTwo := scripted("two", "[]")
 		loader, err := Load(t.Context(), config, one, two)
 		require.NoError(t, err)
-		go loader.Follow(t.Context(), time.Minute, nil, one, two)
+		go loader.Follow(t.Context(), time.Minute, one, two)
 		time.Sleep(30 * time.Second)
 
 		for i, step := range []struct {

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/secretsmanager"
@@ -21,6 +22,8 @@ const readTimeout = 10 * time.Second
 type Source struct {
 	name string
 	read func(context.Context) ([]byte, error)
+	// reading keeps an older read from landing after a newer one.
+	reading sync.Mutex
 
 	// Guarded by the Loader.
 	list   keys.List // the last that could be read

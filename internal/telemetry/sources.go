@@ -63,19 +63,23 @@ func (s *sources) register(registry prometheus.Registerer) {
 func (t *Telemetry) Loaded(source Source, hash string) {
 	t.sources.reloads.WithLabelValues(string(source), "ok").Inc()
 	t.sources.failing.WithLabelValues(string(source)).Set(0)
-	t.InForce(source, hash)
+	t.showHash(source, hash)
 }
 
-// LoadFailed counts and logs a load that was refused, in whole or in part.
+// LoadFailed counts and logs a load that was refused.
 func (t *Telemetry) LoadFailed(source Source, err error) {
 	t.sources.reloads.WithLabelValues(string(source), "error").Inc()
 	t.sources.failing.WithLabelValues(string(source)).Set(1)
 	t.log.Error("reload failed", "source", string(source), "error", err)
 }
 
-// InForce shows a hash without counting a load. Use it with LoadFailed when a
-// part of the load took effect.
-func (t *Telemetry) InForce(source Source, hash string) {
+// LoadedInPart is LoadFailed for a load of which the sound parts took effect.
+func (t *Telemetry) LoadedInPart(source Source, hash string, err error) {
+	t.showHash(source, hash)
+	t.LoadFailed(source, err)
+}
+
+func (t *Telemetry) showHash(source Source, hash string) {
 	s := &t.sources
 	s.mu.Lock()
 	defer s.mu.Unlock()
