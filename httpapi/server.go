@@ -75,7 +75,7 @@ type Server struct {
 
 // New returns a Server that is not yet listening.
 func New(config Config) *Server {
-	s := &Server{config: config, failures: telemetry.NewCappedLog(config.Log, 1, 5)}
+	s := &Server{config: config, failures: telemetry.NewFailureLog(config.Log)}
 	s.bodies.byTenant = map[keys.Tenant]int64{}
 	s.serving, s.endStreams = context.WithCancel(context.Background())
 	s.http = &http.Server{

@@ -1,5 +1,6 @@
 // Command gate serves API keys, rate limits, idempotency and token quotas to
-// Envoy and to REST callers. This package holds flags and wiring only.
+// Envoy and to REST callers. This package holds the commands: their flags, help
+// and output.
 package main
 
 import (

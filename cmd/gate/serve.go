@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
 	"runtime"
 
 	"github.com/gate/gate/internal/app"
@@ -58,15 +59,17 @@ func (devCommand) Run(ctx context.Context, sh shell) error {
 	if err != nil {
 		return err
 	}
-	return run(ctx, sh, s, app.Options{Dev: true, Started: func(at app.Addresses) {
-		key := "test-api-key"
-		if s.Keys.File != "" || s.Keys.SecretsManager {
-			key = "YOUR_KEY"
-		}
-		fmt.Fprintf(sh.stdout, "\nGate is up: REST on %s, gRPC on %s. Try it:\n\n", at.REST, at.GRPC)
-		fmt.Fprintf(sh.stdout, "  curl -i http://%s/v1/ratelimit/check -H 'Authorization: Bearer %s' -d '{\"key\":\"user:1\"}'\n\n", at.REST, key)
-		if s.REST.Dashboard {
-			fmt.Fprintf(sh.stdout, "Dashboard: http://%s/dashboard\n\n", at.REST)
-		}
-	}})
+	return run(ctx, sh, s, app.Options{Dev: true, Started: func(at app.Addresses) { printWelcome(sh.stdout, s, at) }})
+}
+
+func printWelcome(w io.Writer, s settings.Settings, at app.Addresses) {
+	key := "test-api-key"
+	if s.Keys.HasLists() {
+		key = "YOUR_KEY"
+	}
+	fmt.Fprintf(w, "\nGate is up: REST on %s, gRPC on %s. Try it:\n\n", at.REST, at.GRPC)
+	fmt.Fprintf(w, "  curl -i http://%s/v1/ratelimit/check -H 'Authorization: Bearer %s' -d '{\"key\":\"user:1\"}'\n\n", at.REST, key)
+	if s.REST.Dashboard {
+		fmt.Fprintf(w, "Dashboard: http://%s/dashboard\n\n", at.REST)
+	}
 }

@@ -8,9 +8,9 @@ import (
 )
 
 func (a *app) openClaims(context.Context) error {
-	i := a.settings.Idempotency
+	s := a.settings.Idempotency
 	a.claims = idempotency.NewService(a.idempotencyStore, idempotency.Config{
-		DefaultTTL: i.DefaultTTL.Duration(), MaxTTL: i.MaxTTL.Duration(), Events: a.events, Now: time.Now,
+		DefaultTTL: s.DefaultTTL.Duration(), MaxTTL: s.MaxTTL.Duration(), Events: a.events, Now: time.Now,
 	})
 	a.onStop(a.claims.Close)
 	return nil

@@ -37,10 +37,10 @@ func (a *app) openKinesis(ctx context.Context) (*kinesissink.Sink, error) {
 	sink := kinesissink.Start(kinesis.NewFromConfig(config), s.Stream, queue, a.log)
 	a.onStop(sink.Close)
 
+	a.count("gate_events_sent_total", "Events that Kinesis took.", &sink.Stats.Sent)
+	a.count("gate_events_resent_total", "Sends of an event that failed, to be made again.", &sink.Stats.Failed)
 	const dropped = "Events that never reached Kinesis."
 	a.metrics.MustRegister(
-		telemetry.Counter("gate_events_sent_total", "Events that Kinesis took.", nil, &sink.Stats.Sent),
-		telemetry.Counter("gate_events_resent_total", "Sends of an event that failed, to be made again.", nil, &sink.Stats.Failed),
 		telemetry.Counter("gate_events_dropped_total", dropped, label("reason", "queue_full"), &queue.Dropped),
 		telemetry.Counter("gate_events_dropped_total", dropped, label("reason", "rate_capped"), &a.events.Stats.Capped),
 		telemetry.Gauge("gate_events_queued", "Events waiting for Kinesis.", nil, func() int { return len(queue.Events()) }),

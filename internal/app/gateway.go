@@ -14,18 +14,15 @@ func (a *app) openGateway(context.Context) error {
 		Policy: a.policy.Load, Ring: a.ring, Buckets: a.buckets, Claims: a.claims, Quotas: a.quotas, Events: a.events,
 	})
 	extauthz.Register(a.grpc, a.gateway, a.telemetry.Gateway)
-	a.metrics.MustRegister(
-		telemetry.Counter("gate_usage_missing_total", "LLM calls that kept their estimate, in whole or in part, for want of usage.",
-			nil, &a.gateway.Stats.UsageMissing),
-		telemetry.Counter("gate_stream_reports_failed_total", "Reports from the end of a stream that were bad or could not be recorded.",
-			nil, &a.gateway.Stats.ReportsFailed),
-	)
+	stats := &a.gateway.Stats
+	a.count("gate_usage_missing_total", "LLM calls that kept their estimate, in whole or in part, for want of usage.", &stats.UsageMissing)
+	a.count("gate_stream_reports_failed_total", "Reports from the end of a stream that were bad or could not be recorded.", &stats.ReportsFailed)
 	return nil
 }
 
 // streamReports takes what Envoy says through RLS when a stream ends.
 func (a *app) streamReports() func(context.Context, *rules.Request) {
-	failures := telemetry.NewCappedLog(a.log, 1, 5)
+	failures := telemetry.NewFailureLog(a.log)
 	return func(ctx context.Context, request *rules.Request) {
 		if err := a.gateway.StreamDone(ctx, request); err != nil {
 			if log, ok := failures.Take(); ok {

@@ -19,7 +19,7 @@ func (a *app) openGRPC(ctx context.Context) error {
 		MaxAgeGrace:     s.MaxAgeGrace.Duration(),
 	}
 	if s.Auth == settings.GRPCAuthAPIKey {
-		config.Authorize = grpcserver.KeyCheck{Ring: a.ring, Events: a.events, Log: telemetry.NewCappedLog(a.log, 1, 5)}.Authorize
+		config.Authorize = grpcserver.KeyCheck{Ring: a.ring, Events: a.events, Log: telemetry.NewFailureLog(a.log)}.Authorize
 	}
 	if s.UseTLS {
 		certificates := &grpcserver.Certificates{Cert: s.Cert, Key: s.Key, ClientCA: s.ClientCA, ClientSAN: s.ClientSAN}
@@ -30,10 +30,8 @@ func (a *app) openGRPC(ctx context.Context) error {
 		config.TLS = certificates.Config()
 	}
 	a.grpc = grpcserver.New(config)
-	a.metrics.MustRegister(
-		telemetry.Counter("gate_grpc_shed_total", "gRPC calls refused because too many were in progress.", nil, &a.grpc.Stats.Shed),
-		telemetry.Counter("gate_grpc_panics_total", "gRPC calls that ended in a panic.", nil, &a.grpc.Stats.Panics),
-	)
+	a.count("gate_grpc_shed_total", "gRPC calls refused because too many were in progress.", &a.grpc.Stats.Shed)
+	a.count("gate_grpc_panics_total", "gRPC calls that ended in a panic.", &a.grpc.Stats.Panics)
 	address, err := a.listen(ctx, "GRPC_HOST and GRPC_PORT", s.Address(), a.grpc.Serve)
 	a.onStop(a.grpc.Stop)
 	if err != nil {

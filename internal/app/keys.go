@@ -18,7 +18,7 @@ func (a *app) openKeys(ctx context.Context) error {
 	a.ring = keys.NewRing(nil, time.Now)
 	a.keysAge = func() time.Duration { return 0 }
 	switch {
-	case s.File != "" || s.SecretsManager: // the public keys are never live beside real ones
+	case s.HasLists(): // the public keys are never live beside real ones
 		return a.followKeyLists(ctx)
 	case s.BuiltIn:
 		a.ring.Replace(keys.BuiltIn())

@@ -8,12 +8,14 @@ import (
 )
 
 func (a *app) openQuotas(context.Context) error {
-	if q := a.settings.Quotas; q.Enabled {
-		a.quotas = quotas.NewService(a.quotaStore, quotas.Config{
-			Defaults: q.Limits(), Overrides: a.quotaOverrides, ReservationTTL: q.ReservationTTL.Duration(),
-			Events: a.events, Now: time.Now,
-		})
-		a.onStop(a.quotas.Close)
+	s := a.settings.Quotas
+	if !s.Enabled {
+		return nil
 	}
+	a.quotas = quotas.NewService(a.quotaStore, quotas.Config{
+		Defaults: s.Limits(), Overrides: a.quotaOverrides, ReservationTTL: s.ReservationTTL.Duration(),
+		Events: a.events, Now: time.Now,
+	})
+	a.onStop(a.quotas.Close)
 	return nil
 }

@@ -29,10 +29,9 @@ func (a *app) openRLS(context.Context) error {
 		Telemetry: a.telemetry.RLS,
 	})
 	a.rls.Register(a.grpc)
-	a.metrics.MustRegister(a.rls,
-		telemetry.Counter("ratelimit_service_config_load_success", "Loads of the rules that had no error.", nil, &a.goodRuleLoads),
-		telemetry.Counter("ratelimit_service_config_load_error", "Loads of the rules that had an error.", nil, &a.badRuleLoads),
-	)
+	a.metrics.MustRegister(a.rls)
+	a.count("ratelimit_service_config_load_success", "Loads of the rules that had no error.", &a.goodRuleLoads)
+	a.count("ratelimit_service_config_load_error", "Loads of the rules that had an error.", &a.badRuleLoads)
 	if s.Shadow {
 		a.log.Warn("SHADOW_MODE is on: rules count and refuse nothing")
 	}

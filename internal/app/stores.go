@@ -74,10 +74,13 @@ func (a *app) openBackend(ctx context.Context) (tableOpener, error) {
 
 func (a *app) openDynamoDB(ctx context.Context) (tableOpener, error) {
 	config, err := a.awsConfig(ctx)
+	if err != nil {
+		return nil, err
+	}
 	return func(_, name string) table {
 		s := dynamo.New(config, name, int(a.settings.Storage.MaxConcurrent))
 		return table{Store: s, check: s.Check}
-	}, err
+	}, nil
 }
 
 func (a *app) openEmbedded() (tableOpener, error) {

@@ -10,7 +10,7 @@ import (
 // CreateTables makes each DynamoDB table that is missing and turns on its TTL,
 // calling ready as each is done.
 func CreateTables(ctx context.Context, tables settings.Tables, ready func(name settings.TableName, created bool)) error {
-	config, err := new(app).awsConfig(ctx)
+	config, err := loadAWSConfig(ctx)
 	if err != nil {
 		return err
 	}

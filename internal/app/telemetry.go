@@ -30,20 +30,22 @@ func (a *app) openTelemetry(ctx context.Context) error {
 	return a.openPrivatePort(ctx)
 }
 
-func (a *app) openTraces(ctx context.Context) (tracer trace.Tracer, err error) {
-	if s := a.settings.Telemetry.Traces; s.Enabled() {
-		provider, err := telemetry.OpenTraces(ctx, a.log, s.OverGRPC())
-		if err != nil {
-			return nil, err
-		}
-		a.onStop(func(deadline context.Context) {
-			if err := provider.Shutdown(deadline); err != nil {
-				a.log.Warn("the last spans were not sent", "error", err)
-			}
-		})
-		tracer = provider.Tracer("github.com/gate/gate")
+// openTraces returns nil when tracing is off.
+func (a *app) openTraces(ctx context.Context) (trace.Tracer, error) {
+	s := a.settings.Telemetry.Traces
+	if !s.Enabled() {
+		return nil, nil
 	}
-	return tracer, nil
+	provider, err := telemetry.OpenTraces(ctx, a.log, s.OverGRPC())
+	if err != nil {
+		return nil, err
+	}
+	a.onStop(func(deadline context.Context) {
+		if err := provider.Shutdown(deadline); err != nil {
+			a.log.Warn("the last spans were not sent", "error", err)
+		}
+	})
+	return provider.Tracer("github.com/gate/gate"), nil
 }
 
 func (a *app) openPrivatePort(ctx context.Context) error {

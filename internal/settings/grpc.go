@@ -70,7 +70,7 @@ func (g GRPC) validate(all Settings) error {
 			"connect: 127.0.0.1 for an Envoy on this machine, or 0.0.0.0 with GRPC_AUTH")
 	case g.Auth == 0 && !g.loopback():
 		return fmt.Errorf("GRPC_AUTH: %s is not loopback, so set mtls, api-key or none (if the network guards the port)", g.Host)
-	case g.Auth == GRPCAuthAPIKey && !all.Keys.BuiltIn && all.Keys.File == "" && !all.Keys.SecretsManager:
+	case g.Auth == GRPCAuthAPIKey && !all.Keys.hasSource():
 		return errors.New("GRPC_AUTH: api-key needs a key source, such as API_KEYS_FILE")
 	}
 	return g.validateTLS()

@@ -20,12 +20,18 @@ type Keys struct {
 	RefreshInterval Timeout `env:"SECRETS_CACHE_TTL" envDefault:"5m"`
 }
 
+// HasLists reports whether keys come from a file or from secrets.
+func (k Keys) HasLists() bool { return k.File != "" || k.SecretsManager }
+
+func (k Keys) hasSource() bool { return k.BuiltIn || k.HasLists() }
+
 // Secrets returns the full name of each secret, once.
 func (k Keys) Secrets() []string {
 	var secrets []string
 	for _, name := range k.SecretNames {
 		name = strings.TrimSpace(name)
-		if full := k.Prefix + "/" + k.Environment + "/" + name; name != "" && !slices.Contains(secrets, full) {
+		full := k.Prefix + "/" + k.Environment + "/" + name
+		if name != "" && !slices.Contains(secrets, full) {
 			secrets = append(secrets, full)
 		}
 	}
@@ -34,7 +40,7 @@ func (k Keys) Secrets() []string {
 
 func (k Keys) validate(all Settings) error {
 	switch {
-	case !k.BuiltIn && k.File == "" && !k.SecretsManager && all.RLS.Rules == "":
+	case !k.hasSource() && all.RLS.Rules == "":
 		return errors.New("nothing to serve: set a key source (API_KEYS_FILE, SECRETS_MANAGER_ENABLED=true or " +
 			"ALLOW_BUILT_IN_KEYS=true) or RATELIMIT_RULES, or try `gate dev`")
 	case k.SecretsManager && len(k.Secrets()) == 0:

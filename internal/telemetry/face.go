@@ -55,7 +55,7 @@ func newFace(name events.Face, log *slog.Logger, registry prometheus.Registerer,
 		degraded: series.NewCounter(prometheus.CounterOpts{
 			Name: "gate_degraded_total", Help: "Answers given without the store, because it could not answer.",
 		}),
-		failures: NewCappedLog(log, 1, 5),
+		failures: NewFailureLog(log),
 	}
 	decisions := series.NewCounterVec(prometheus.CounterOpts{
 		Name: "gate_decisions_total", Help: "Calls answered, by how they ended.",

@@ -29,6 +29,9 @@ func NewCappedLog(log *slog.Logger, perSecond rate.Limit, burst int) *CappedLog 
 	return &CappedLog{log: log, limit: rate.NewLimiter(perSecond, burst)}
 }
 
+// NewFailureLog is the cap for a failure that every call may meet.
+func NewFailureLog(log *slog.Logger) *CappedLog { return NewCappedLog(log, 1, 5) }
+
 // Take returns a logger for one line, if the cap allows one. The line will say
 // how many were suppressed before it.
 func (c *CappedLog) Take() (*slog.Logger, bool) {
