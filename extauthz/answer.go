@@ -101,6 +101,7 @@ func (x *exchange) removeForged() {
 	r := &x.response
 	for _, header := range x.request.Headers {
 		name := header.Name
+		// Nearly every header is ruled out here, without a copy.
 		if len(name) < len(ownPrefix) || !strings.EqualFold(name[2:6], "gate") {
 			continue
 		}
@@ -141,17 +142,7 @@ func (x *exchange) deny(call telemetry.Call) {
 
 // explain gives a refusal's grounds to the log and to Envoy's access log.
 func (x *exchange) explain(call telemetry.Call, id, bucket, reason string) {
-	tenant, route := x.decision.Tenant(), x.decision.RouteName()
-	call.Refused(telemetry.Refusal{RequestID: id, Tenant: tenant, Rule: route, Bucket: bucket, Reason: reason})
-	for _, field := range []gateway.Header{
-		{Name: "request_id", Value: id},
-		{Name: "tenant", Value: string(tenant)},
-		{Name: "route", Value: route},
-		{Name: "bucket", Value: bucket},
-		{Name: "reason", Value: reason},
-	} {
-		if field.Value != "" {
-			x.response.metadata = append(x.response.metadata, field)
-		}
-	}
+	refusal := telemetry.Refusal{RequestID: id, Tenant: x.decision.Tenant(), Rule: x.decision.RouteName(), Bucket: bucket, Reason: reason}
+	call.Refused(refusal)
+	refusal.Facts("route", func(name, value string) { add(&x.response.metadata, name, value) })
 }

@@ -154,12 +154,12 @@ func FuzzCheck(f *testing.F) {
 		var request checkRequest
 		require.NoError(t, request.DecodeWire(wire))
 		if reply.GetStatus().GetCode() == 0 {
-			require.False(t, request.broken)
+			require.False(t, request.malformed)
 			require.Regexp(t, `(test|free|admin)-api-key|docs`, string(wire), "it passed with no key")
 		}
 		var message authv3.CheckRequest
 		if (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(wire, &message) == nil && len(request.Headers) < maxHeaders {
-			require.False(t, request.broken)
+			require.False(t, request.malformed)
 			agreeOn(t, &message)
 		}
 	})

@@ -45,15 +45,15 @@ const maxHeaders = 4096
 type checkRequest struct {
 	gateway.Request
 
-	// broken is kept, not returned: to Envoy an error is no denial, and lets the
+	// malformed is kept, not returned: to Envoy an error is no denial, and lets the
 	// request through where it fails open.
-	broken bool
+	malformed bool
 }
 
 // DecodeWire implements grpcserver.Decoder. It allocates one string, of which
 // all others are views.
 func (c *checkRequest) DecodeWire(wire []byte) error {
-	for f := protoio.Read(c.last(string(wire), requestAttributes), &c.broken); f.Next(); {
+	for f := protoio.Read(c.last(string(wire), requestAttributes), &c.malformed); f.Next(); {
 		switch int(f.Number) {
 		case attributesSource:
 			c.Peer = c.last(f.Text, peerAddress, addressSocket, socketIP)
@@ -69,7 +69,7 @@ func (c *checkRequest) DecodeWire(wire []byte) error {
 }
 
 func (c *checkRequest) decodeHTTP(message string) {
-	for f := protoio.Read(message, &c.broken); f.Next(); {
+	for f := protoio.Read(message, &c.malformed); f.Next(); {
 		switch int(f.Number) {
 		case httpMethod:
 			c.Method = f.Text
@@ -82,7 +82,7 @@ func (c *checkRequest) decodeHTTP(message string) {
 		case httpHeaders:
 			c.addHeader(c.pair(f.Text))
 		case httpHeaderMap:
-			for each := protoio.Read(f.Text, &c.broken); each.Next(); {
+			for each := protoio.Read(f.Text, &c.malformed); each.Next(); {
 				if each.Number == mapHeader {
 					c.addHeader(c.pair(each.Text))
 				}
@@ -93,14 +93,14 @@ func (c *checkRequest) decodeHTTP(message string) {
 
 func (c *checkRequest) addHeader(header gateway.Header) {
 	if len(c.Headers) == maxHeaders {
-		c.broken = true
+		c.malformed = true
 	} else {
 		c.Headers = append(c.Headers, header)
 	}
 }
 
 func (c *checkRequest) pair(message string) (header gateway.Header) {
-	for f := protoio.Read(message, &c.broken); f.Next(); {
+	for f := protoio.Read(message, &c.malformed); f.Next(); {
 		switch int(f.Number) {
 		case pairName:
 			header.Name = f.Text
@@ -114,8 +114,9 @@ func (c *checkRequest) pair(message string) (header gateway.Header) {
 // last follows field numbers down through nested messages.
 func (c *checkRequest) last(message string, path ...protowire.Number) string {
 	for _, number := range path {
-		f := protoio.Read(message, &c.broken)
-		for message = ""; f.Next(); {
+		f := protoio.Read(message, &c.malformed)
+		message = ""
+		for f.Next() {
 			if f.Number == number {
 				message = f.Text
 			}

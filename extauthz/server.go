@@ -16,17 +16,10 @@ import (
 	"github.com/gate/gate/internal/telemetry"
 )
 
-// Register serves envoy.service.auth.v3.Authorization on the port.
-func Register(port *grpcserver.Server, service *gateway.Service, face *telemetry.Face) {
+// Register serves envoy.service.auth.v3.Authorization on a port that has grpcserver's codec.
+func Register(port grpc.ServiceRegistrar, service *gateway.Service, face *telemetry.Face) {
 	s := &server{service: service, face: face}
-	description := authv3.Authorization_ServiceDesc
-	description.Methods = []grpc.MethodDesc{{
-		MethodName: "Check",
-		Handler: func(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
-			return s.check(ctx, decode)
-		},
-	}}
-	port.RegisterService(&description, nil)
+	port.RegisterService(grpcserver.Unary(authv3.Authorization_ServiceDesc, s.check), nil)
 }
 
 type server struct {
@@ -55,7 +48,7 @@ func (s *server) check(ctx context.Context, decode func(any) error) (*grpcserver
 
 func (s *server) decide(ctx context.Context, x *exchange) {
 	call := s.face.BeginGRPC(ctx)
-	if x.request.broken {
+	if x.request.malformed {
 		x.decision = gateway.Decision{Ruling: gateway.Ruling{Outcome: gateway.BadRequest, Detail: "the request is malformed, or has too many headers"}}
 	} else {
 		s.service.Decide(ctx, &x.request.Request, &x.decision)

@@ -38,7 +38,7 @@ func BenchmarkCall(b *testing.B) {
 			decode := func(into any) error { return into.(*request).DecodeWire(wire) }
 			b.ReportAllocs()
 			for b.Loop() {
-				if _, err := g.handle(nil, ctx, decode, nil); err != nil {
+				if _, err := g.handle(ctx, decode); err != nil {
 					require.NoError(b, err)
 				}
 			}

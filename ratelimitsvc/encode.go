@@ -75,8 +75,9 @@ func (r *reply) AppendWire(wire []byte) []byte {
 	}
 	if refused || len(r.echo) > 0 {
 		metadata := w.Open(replyMetadata)
-		if w = append(w, r.echo...); refused {
-			writeRefusal(&w, &r.refusal)
+		w = append(w, r.echo...)
+		if refused {
+			r.refusal.Facts("rule", w.StructText)
 		}
 		w.Close(metadata)
 	}
@@ -138,17 +139,4 @@ func writeHeader(w *protoio.Writer, field byte, name string, number int64) {
 	*w = strconv.AppendInt(*w, number, 10)
 	w.Close(value)
 	w.Close(header)
-}
-
-func writeRefusal(w *protoio.Writer, r *telemetry.Refusal) {
-	known := func(name, value string) {
-		if value != "" {
-			w.StructText(name, value)
-		}
-	}
-	known("request_id", r.RequestID)
-	known("tenant", string(r.Tenant))
-	known("rule", r.Rule)
-	known("bucket", r.Bucket)
-	known("reason", r.Reason)
 }

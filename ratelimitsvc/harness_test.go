@@ -48,8 +48,8 @@ type gate struct {
 	loader  rulefile.Loader
 	log     strings.Builder
 	metrics *prometheus.Registry
-	// One call serves every request, so whatever an answer leaves behind shows in the next.
-	call call
+	// One exchange serves every request, so whatever an answer leaves behind shows in the next.
+	exchange exchange
 }
 
 type setup struct {
@@ -119,12 +119,12 @@ func (g *gate) load(file string) {
 
 func (g *gate) sendWire(ctx context.Context, wire []byte) (*response, error) {
 	g.t.Helper()
-	require.NoError(g.t, g.call.request.DecodeWire(wire))
-	if err := g.answer(ctx, &g.call, g.config.Telemetry.BeginGRPC(ctx)); err != nil {
+	require.NoError(g.t, g.exchange.request.DecodeWire(wire))
+	if err := g.answer(ctx, &g.exchange, g.config.Telemetry.BeginGRPC(ctx)); err != nil {
 		return nil, err
 	}
 	var reply response
-	require.NoError(g.t, proto.Unmarshal(g.call.reply.AppendWire(nil), &reply))
+	require.NoError(g.t, proto.Unmarshal(g.exchange.reply.AppendWire(nil), &reply))
 	return &reply, nil
 }
 

@@ -26,24 +26,24 @@ const maxJSONBytes = 1 << 20
 // ServeJSON answers a RateLimitRequest in protobuf's JSON form, with 200 or 429.
 // It goes by way of the wire form, so that it cannot differ from gRPC.
 func (s *Service) ServeJSON(w http.ResponseWriter, r *http.Request) {
-	var c call
-	if err := c.request.decodeJSON(http.MaxBytesReader(w, r.Body, maxJSONBytes)); err != nil {
+	var x exchange
+	if err := x.request.decodeJSON(http.MaxBytesReader(w, r.Body, maxJSONBytes)); err != nil {
 		fail(w, err)
 		return
 	}
 	ctx := metadata.NewIncomingContext(r.Context(), metadata.Pairs(requestIDKey, w.Header().Get(answer.HeaderRequestID)))
-	if err := s.answer(ctx, &c, s.config.Telemetry.BeginHTTP(r)); err != nil {
+	if err := s.answer(ctx, &x, s.config.Telemetry.BeginHTTP(r)); err != nil {
 		fail(w, err)
 		return
 	}
-	body, err := c.reply.encodeJSON()
+	body, err := x.reply.encodeJSON()
 	if err != nil {
 		writeProblem(w, answer.Problem{Status: http.StatusInternalServerError, Code: answer.InternalError, Message: err.Error()})
 		return
 	}
 	w.Header().Set("Content-Type", "application/json")
-	if c.reply.Reason != "" {
-		w.Header().Set(answer.HeaderRetryAfter, strconv.FormatInt(c.reply.RetrySeconds(), 10))
+	if x.reply.Reason != "" {
+		w.Header().Set(answer.HeaderRetryAfter, strconv.FormatInt(x.reply.RetrySeconds(), 10))
 		w.WriteHeader(http.StatusTooManyRequests)
 	}
 	_, _ = w.Write(body) // the caller has gone

@@ -50,7 +50,7 @@ func (s *Service) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(n), labels...)
 	}
 	decider := s.config.Rules
-	count(totalRequests, s.grpcCalls.Load(), methodName)
+	count(totalRequests, s.grpcCalls.Load(), "ShouldRateLimit")
 	count(callErrors, s.invalid.Load(), "service_error")
 	count(callErrors, s.unavailable.Load(), "redis_error") // the name that alerts already watch
 	count(globalShadow, decider.Stats.Shadowed.Load())

@@ -19,8 +19,6 @@ import (
 	"github.com/gate/gate/internal/telemetry"
 )
 
-const methodName = "ShouldRateLimit"
-
 var (
 	// No client of Envoy's can cause these two: it never makes such a call.
 	errNoDomain      = errors.New("rate limit domain must not be empty")
@@ -49,61 +47,56 @@ type Headers struct {
 
 // A Service answers rate-limit calls. It is also the prometheus.Collector of its series.
 type Service struct {
-	config Config
-	calls  sync.Pool
+	config    Config
+	exchanges sync.Pool
 
 	grpcCalls, invalid, unavailable atomic.Uint64
 }
 
-// A call is the memory that one request needs.
-type call struct {
+// An exchange is one call's working memory, kept for the next.
+type exchange struct {
 	request request
 	reply   reply
 }
 
-// A call that has grown beyond this many descriptors or entries is not reused.
+// An exchange that has grown beyond this many descriptors or entries is not reused.
 const maxPooled = 64
 
 // New returns a Service.
 func New(config Config) *Service {
-	return &Service{config: config, calls: sync.Pool{New: func() any { return new(call) }}}
+	return &Service{config: config, exchanges: sync.Pool{New: func() any { return new(exchange) }}}
 }
 
-// Register puts the service on a server that has grpcserver's codec.
-func (s *Service) Register(server grpc.ServiceRegistrar) {
-	server.RegisterService(&grpc.ServiceDesc{
-		ServiceName: rlsv3.RateLimitService_ServiceDesc.ServiceName,
-		Metadata:    rlsv3.RateLimitService_ServiceDesc.Metadata,
-		Methods:     []grpc.MethodDesc{{MethodName: methodName, Handler: s.handle}},
-	}, nil)
+// Register serves the RateLimitService on a port that has grpcserver's codec.
+func (s *Service) Register(port grpc.ServiceRegistrar) {
+	port.RegisterService(grpcserver.Unary(rlsv3.RateLimitService_ServiceDesc, s.handle), nil)
 }
 
-//nolint:revive // grpc.MethodHandler has the context second
-func (s *Service) handle(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
+func (s *Service) handle(ctx context.Context, decode func(any) error) (*grpcserver.Encoded, error) {
 	s.grpcCalls.Add(1)
-	c := s.calls.Get().(*call)
-	defer s.release(c)
-	if err := decode(&c.request); err != nil {
+	x := s.exchanges.Get().(*exchange)
+	defer s.release(x)
+	if err := decode(&x.request); err != nil {
 		return nil, err
 	}
-	if err := s.answer(ctx, c, s.config.Telemetry.BeginGRPC(ctx)); err != nil {
+	if err := s.answer(ctx, x, s.config.Telemetry.BeginGRPC(ctx)); err != nil {
 		return nil, err
 	}
-	return grpcserver.Encode(&c.reply), nil
+	return grpcserver.Encode(&x.reply), nil
 }
 
-func (s *Service) release(c *call) {
-	if len(c.request.entries) <= maxPooled && len(c.request.Descriptors) <= maxPooled {
-		s.calls.Put(c)
+func (s *Service) release(x *exchange) {
+	if len(x.request.entries) <= maxPooled && len(x.request.Descriptors) <= maxPooled {
+		s.exchanges.Put(x)
 	}
 }
 
-// answer fills in c's reply, and ends the record of the call.
-func (s *Service) answer(ctx context.Context, c *call, record telemetry.Call) error {
-	request, reply := &c.request.Request, &c.reply
+// answer fills in x's reply, and ends the call.
+func (s *Service) answer(ctx context.Context, x *exchange, call telemetry.Call) error {
+	request, reply := &x.request.Request, &x.reply
 	if err := validate(request); err != nil {
 		s.invalid.Add(1)
-		record.End(telemetry.Invalid)
+		call.End(telemetry.Invalid)
 		return err
 	}
 	if request.Domain == rules.ReportDomain {
@@ -114,11 +107,11 @@ func (s *Service) answer(ctx context.Context, c *call, record telemetry.Call) er
 	}
 	s.tally(&reply.Verdict)
 	if reply.StoreErr != nil {
-		record.Degraded(ctx, reply.StoreErr)
+		call.Degraded(ctx, reply.StoreErr)
 	}
 	if reply.Undecided() {
 		s.unavailable.Add(1)
-		record.End(telemetry.Unavailable)
+		call.End(telemetry.Unavailable)
 		return errUnavailable
 	}
 
@@ -130,15 +123,15 @@ func (s *Service) answer(ctx context.Context, c *call, record telemetry.Call) er
 		reply.echo = echo(request, &reply.Verdict)
 	}
 	if len(reply.Statuses) > 0 && reply.Statuses[0].Rule != nil {
-		record.Describe("", reply.Statuses[0].Name())
+		call.Describe("", reply.Statuses[0].Name())
 	}
 	if reply.Reason == "" {
-		record.End(telemetry.Allowed)
+		call.End(telemetry.Allowed)
 		return nil
 	}
 	reply.refusal = refusalOf(ctx, request, &reply.Verdict)
-	record.Refused(reply.refusal)
-	record.End(telemetry.Limited)
+	call.Refused(reply.refusal)
+	call.End(telemetry.Limited)
 	return nil
 }
 
@@ -157,12 +150,12 @@ func (s *Service) tally(v *rules.Verdict) {
 	if !s.config.Events.Listening() {
 		return
 	}
+	passed := v.Reason == "" && !v.Undecided()
 	for i := range v.Statuses {
 		status := &v.Statuses[i]
 		if status.Key == "" {
 			continue
 		}
-		passed := v.Reason == "" && !v.Undecided()
 		s.config.Events.Tally(events.Subject{Face: events.RLS, Rule: status.Name(), Bucket: status.Key}, events.Mark{
 			Allowed:  passed,
 			Shadowed: passed && status.Over() && (v.Shadowed || status.Rule.Shadow),

@@ -18,8 +18,8 @@ type Encoder interface {
 	AppendWire(wire []byte) []byte
 }
 
-// Encoded is a reply in its final bytes. A handler returns one in place of an
-// Encoder that it wants back for reuse.
+// Encoded is a reply in its final bytes. A handler returns one, so that it can
+// reuse its Encoder at once.
 type Encoded struct {
 	// These are all that gRPC needs for a short reply, in one allocation.
 	list   [1]mem.Buffer
@@ -41,14 +41,10 @@ type codec struct{ encoding.CodecV2 }
 func newCodec() codec { return codec{encoding.GetCodecV2(proto.Name)} }
 
 func (c codec) Marshal(message any) (mem.BufferSlice, error) {
-	switch reply := message.(type) {
-	case *Encoded:
+	if reply, ok := message.(*Encoded); ok {
 		return reply.list[:], nil
-	case Encoder:
-		return Encode(reply).list[:], nil
-	default:
-		return c.CodecV2.Marshal(message)
 	}
+	return c.CodecV2.Marshal(message)
 }
 
 func (c codec) Unmarshal(data mem.BufferSlice, message any) error {

@@ -34,9 +34,7 @@ func (r *raw) DecodeWire(wire []byte) error {
 func (r raw) AppendWire(wire []byte) []byte { return append(wire, r...) }
 
 // echo answers with its request, after waiting if that is a duration.
-//
-//nolint:revive // grpc.MethodHandler has the context second
-func echo(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
+func echo(ctx context.Context, decode func(any) error) (*Encoded, error) {
 	var message raw
 	if err := decode(&message); err != nil {
 		return nil, err
@@ -57,7 +55,7 @@ type client struct {
 
 func (c client) call(message string) (string, codes.Code) {
 	var reply raw
-	err := c.Invoke(c.t.Context(), "/test.Echo/Echo", raw(message), &reply, grpc.ForceCodecV2(newCodec()), grpc.MaxCallRecvMsgSize(1<<30))
+	err := c.Invoke(c.t.Context(), "/test.Echo/Echo", Encode(raw(message)), &reply, grpc.ForceCodecV2(newCodec()), grpc.MaxCallRecvMsgSize(1<<30))
 	return string(reply), status.Code(err)
 }
 
@@ -70,7 +68,7 @@ func (c client) code(message string) codes.Code {
 func simulate(t *testing.T, test func(*testing.T, *Server, client)) {
 	synctest.Test(t, func(t *testing.T) {
 		s := New(Config{Log: slog.New(slog.DiscardHandler), MaxMessageBytes: 8 << 20, MaxCalls: 3, MaxAge: 24 * time.Hour, MaxAgeGrace: time.Hour})
-		s.RegisterService(&grpc.ServiceDesc{ServiceName: "test.Echo", Methods: []grpc.MethodDesc{{MethodName: "Echo", Handler: echo}}}, nil)
+		s.RegisterService(Unary(grpc.ServiceDesc{ServiceName: "test.Echo", Methods: []grpc.MethodDesc{{MethodName: "Echo"}}}, echo), nil)
 		listener := bufconn.Listen(1 << 20)
 		go func() { assert.NoError(t, s.Serve(listener)) }()
 		defer s.Stop(t.Context())

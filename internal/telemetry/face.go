@@ -130,6 +130,21 @@ type Refusal struct {
 	Reason    string // the answer's error code
 }
 
+// Facts calls set with each field that is known, under its name in Envoy's
+// dynamic metadata. The faces differ in their name for the Rule.
+func (r *Refusal) Facts(ruleKey string, set func(name, value string)) {
+	known := func(name, value string) {
+		if value != "" {
+			set(name, value)
+		}
+	}
+	known("request_id", r.RequestID)
+	known("tenant", string(r.Tenant))
+	known(ruleKey, r.Rule)
+	known("bucket", r.Bucket)
+	known("reason", r.Reason)
+}
+
 var laneSeed = maphash.MakeSeed()
 
 // Refused logs a refusal, at a capped rate. Beyond the cap it allocates nothing.
