@@ -133,9 +133,9 @@ func (x *exchange) deny(call telemetry.Call) {
 		r.body = string(body.AppendJSON(make([]byte, 0, 256)))
 	case gateway.QuotaExceeded:
 		_, body := answer.QuotaBody(*d.Quota)
-		r.body = asJSON(body)
+		r.body = string(answer.RefusalJSON(body))
 	default:
-		r.body = asJSON(problem)
+		r.body = string(answer.RefusalJSON(problem))
 	}
 	x.explain(call, id, string(d.Record), string(problem.Code))
 }

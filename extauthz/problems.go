@@ -2,7 +2,6 @@ package extauthz
 
 import (
 	"cmp"
-	"encoding/json"
 	"net/http"
 
 	"github.com/gate/gate/core/gateway"
@@ -14,7 +13,7 @@ var problems = map[gateway.Outcome]answer.Problem{
 	gateway.Misconfigured: {Status: http.StatusInternalServerError, Code: "gateway_misconfigured"},
 	gateway.BadRequest:    {Status: http.StatusBadRequest, Code: answer.InvalidRequest},
 	gateway.PathTooLong:   {Status: http.StatusRequestURITooLong, Code: answer.InvalidRequest},
-	gateway.BodyTooLarge:  {Status: http.StatusRequestEntityTooLarge, Code: "request_too_large"},
+	gateway.BodyTooLarge:  {Status: http.StatusRequestEntityTooLarge, Code: answer.RequestTooLarge},
 	gateway.NeverFits:     {Status: http.StatusBadRequest, Code: answer.ValidationError},
 	gateway.MissingKey:    answer.MissingKey,
 	gateway.InvalidKey:    answer.InvalidKey,
@@ -56,9 +55,4 @@ func (x *exchange) problem(ruling gateway.Ruling) answer.Problem {
 	}
 	problem.Message = cmp.Or(ruling.Detail, problem.Message)
 	return problem
-}
-
-func asJSON[T answer.Problem | answer.Quota](body T) string {
-	text, _ := json.Marshal(body) // none of these types can fail
-	return string(text)
 }

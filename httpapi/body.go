@@ -54,7 +54,7 @@ func (c *call) read(limit int64) (data []byte, err error) {
 	case err == nil:
 		return data, nil
 	case tooLarge:
-		return nil, refuse(http.StatusRequestEntityTooLarge, requestTooLarge, fmt.Sprintf("The body must be at most %d bytes", limit))
+		return nil, refuse(http.StatusRequestEntityTooLarge, answer.RequestTooLarge, fmt.Sprintf("The body must be at most %d bytes", limit))
 	case errors.Is(err, errTooManyBodies):
 		return nil, err
 	case errors.Is(err, os.ErrDeadlineExceeded):

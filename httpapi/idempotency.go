@@ -93,7 +93,7 @@ func (s *Server) completeIdempotency(c *call) error {
 		ClaimID    *name             `json:"claimId"`
 	}
 	if err := c.decode(&body, largeBody); err != nil {
-		if no, ok := errors.AsType[*refusal](err); ok && no.Code == requestTooLarge {
+		if no, ok := errors.AsType[*refusal](err); ok && no.Code == answer.RequestTooLarge {
 			return refuse(no.Status, responseTooLarge, no.Message)
 		}
 		return err

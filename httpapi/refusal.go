@@ -15,7 +15,6 @@ const (
 	responseTooLarge    answer.Code = "response_too_large"
 	reservationNotFound answer.Code = "reservation_not_found"
 	alreadyReconciled   answer.Code = "already_reconciled"
-	requestTooLarge     answer.Code = "request_too_large"
 	requestTimeout      answer.Code = "request_timeout"
 	tooManyViewers      answer.Code = "too_many_viewers"
 	draining            answer.Code = "draining"

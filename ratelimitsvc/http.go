@@ -1,7 +1,6 @@
 package ratelimitsvc
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -86,7 +85,7 @@ func fail(w http.ResponseWriter, err error) {
 func writeProblem(w http.ResponseWriter, problem answer.Problem) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(problem.Status)
-	_ = json.NewEncoder(w).Encode(problem) // the caller has gone
+	_, _ = w.Write(append(answer.RefusalJSON(problem), '\n')) // the caller has gone
 }
 
 // ServeConfig lists the limits in force, a line each, as envoyproxy/ratelimit does.

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"crypto/rand"
 	"encoding/hex"
-	"encoding/json"
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/gate/gate/core/keys"
 )
@@ -52,14 +54,13 @@ func (c newKeyCommand) Run(sh shell) error {
 	if err := entry.Check(time.Now()); err != nil {
 		return err
 	}
-	out := json.NewEncoder(sh.stdout)
-	out.SetEscapeHTML(false)
+	out := jsontext.NewEncoder(sh.stdout, jsontext.AllowInvalidUTF8(true))
 	if c.JSON {
-		return out.Encode(struct {
+		return json.MarshalEncode(out, struct {
 			APIKey string     `json:"apiKey"`
 			Entry  keys.Entry `json:"entry"`
 		}{key, entry})
 	}
 	fmt.Fprintf(sh.stdout, "The key, for the client. It cannot be shown again:\n\n%s\n\nIts entry, for your key list:\n\n", key)
-	return out.Encode(entry)
+	return json.MarshalEncode(out, entry)
 }

@@ -17,6 +17,7 @@ type Code string
 const (
 	InvalidRequest      Code = "invalid_request"
 	ValidationError     Code = "validation_error"
+	RequestTooLarge     Code = "request_too_large"
 	Unauthorized        Code = "unauthorized"
 	Forbidden           Code = "forbidden"
 	RateLimitExceeded   Code = "rate_limit_exceeded"

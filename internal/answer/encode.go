@@ -1,8 +1,22 @@
 package answer
 
-import "strconv"
+import (
+	"strconv"
 
-// AppendJSON gives what encoding/json would, without its cost on the hottest
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// A refusal may quote a caller's bytes, and Envoy may hand it to a browser.
+var refusalRules = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.EscapeForHTML(true), jsontext.EscapeForJS(true))
+
+// RefusalJSON encodes the body of a refusal.
+func RefusalJSON[T Problem | Quota](body T) []byte {
+	text, _ := json.Marshal(&body, refusalRules) // neither type can fail
+	return text
+}
+
+// AppendJSON gives what the library would, without its cost on the hottest
 // answer. The texts are Gate's own, and need no escapes.
 func (r *RateLimit) AppendJSON(b []byte) []byte {
 	b = strconv.AppendBool(append(b, `{"allowed":`...), r.Allowed)

@@ -30,3 +30,9 @@ func TestAppendJSONGivesWhatTheLibraryWould(t *testing.T) {
 		require.Equal(t, string(want), string(body.AppendJSON(nil)))
 	})
 }
+
+func TestARefusalQuotesAnyTextSafely(t *testing.T) {
+	problem := Problem{Status: 400, Code: InvalidRequest, Message: "<b>&\"é\u2028\xff"}
+	const want = `{"error":"invalid_request","message":"\u003cb\u003e\u0026\"é\u2028` + "\uFFFD" + `"}`
+	require.Equal(t, want, string(RefusalJSON(problem))) //nolint:testifylint // the spelling is the point
+}
