@@ -79,7 +79,8 @@ func (s *Server) top(c *call) error {
 	n := defaultTop
 	if query := c.request.URL.Query(); query.Has("count") {
 		var err error
-		if n, err = strconv.Atoi(query.Get("count")); err != nil || n < 1 || n > maxTop {
+		n, err = strconv.Atoi(query.Get("count"))
+		if err != nil || n < 1 || n > maxTop {
 			return invalid(fmt.Sprintf("count must be a whole number from 1 to %d", maxTop))
 		}
 	}

@@ -40,13 +40,16 @@ func (s *Server) authorize(c *call, needs keys.Permission) error {
 }
 
 func (s *Server) refuseKey(c *call, source netip.Addr, err error) error {
-	fault, no := events.InvalidKey, &refusal{Problem: answer.InvalidKey}
+	fault := events.InvalidKey
+	no := &refusal{Problem: answer.InvalidKey}
 	if throttled, ok := errors.AsType[*keys.ThrottledError](err); ok {
 		c.tenant = throttled.Tenant
-		fault, no.RetryAfter = events.ThrottledKey, throttled.RetrySeconds
+		fault = events.ThrottledKey
 		no.Problem = answer.Problem{Status: http.StatusTooManyRequests, Code: rateLimited, Message: throttled.Error()}
+		no.RetryAfter = throttled.RetrySeconds
 	} else if errors.Is(err, keys.ErrMissing) {
-		fault, no.Problem = events.MissingKey, answer.MissingKey
+		fault = events.MissingKey
+		no.Problem = answer.MissingKey
 	}
 	if no.Status == http.StatusUnauthorized {
 		c.setHeader("Www-Authenticate", "Bearer")

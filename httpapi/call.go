@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"net/url"
 	"strconv"
 
 	"github.com/go-json-experiment/json"
@@ -43,16 +42,6 @@ type call struct {
 	// Header values live here, to save an allocation for each.
 	values    [6]string
 	valuesSet int
-}
-
-// pathName returns a {parameter} of the route, as a body would spell it.
-func (c *call) pathName(parameter string) (name, error) {
-	text := c.request.PathValue(parameter)
-	// The router matches on RawPath if there is one, and Path is decoded already.
-	if c.request.URL.RawPath != "" {
-		text, _ = url.PathUnescape(text) // the server has refused bad escapes
-	}
-	return name(text), name(text).validate(parameter)
 }
 
 func (c *call) setHeader(name, value string) {

@@ -3,7 +3,6 @@ package httpapi
 import (
 	"bytes"
 	"cmp"
-	"fmt"
 	"math/big"
 	"net/http"
 	"reflect"
@@ -11,31 +10,12 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/gate/gate/internal/answer"
 )
-
-// maxName is the longest key or ID, in bytes.
-const maxName = 4096
-
-// A name is a key or an ID that the caller chose. Decoding checks it.
-type name string
-
-func (n name) validate(field string) error {
-	switch {
-	case n == "":
-		return invalid(field + " must not be empty")
-	case len(n) > maxName:
-		return invalid(fmt.Sprintf("%s must be at most %d bytes", field, maxName))
-	case !utf8.ValidString(string(n)):
-		return invalid(field + " must be valid UTF-8")
-	}
-	return nil
-}
 
 // orZero reads an optional field.
 func orZero[T any](optional *T) (value T) {

@@ -81,6 +81,14 @@ func replay(response *idempotency.Response) *storedResponse {
 	return stored
 }
 
+func sortedHeaders(byName map[string]string) []idempotency.Header {
+	var headers []idempotency.Header
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		headers = append(headers, idempotency.Header{Name: name, Value: byName[name]})
+	}
+	return headers
+}
+
 func (s *Server) completeIdempotency(c *call) error {
 	key, err := c.pathName("key")
 	if err != nil {
@@ -98,10 +106,7 @@ func (s *Server) completeIdempotency(c *call) error {
 		}
 		return err
 	}
-	response := idempotency.Response{StatusCode: body.StatusCode, Body: body.Body}
-	for _, name := range slices.Sorted(maps.Keys(body.Headers)) {
-		response.Headers = append(response.Headers, idempotency.Header{Name: name, Value: body.Headers[name]})
-	}
+	response := idempotency.Response{StatusCode: body.StatusCode, Body: body.Body, Headers: sortedHeaders(body.Headers)}
 	result, err := s.config.Claims.Complete(c.ctx, c.claim(key), idempotency.ClaimID(orZero(body.ClaimID)), response)
 	if tooLarge, ok := errors.AsType[*idempotency.TooLargeError](err); ok {
 		return refuse(http.StatusRequestEntityTooLarge, responseTooLarge, tooLarge.Error())

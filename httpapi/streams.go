@@ -79,7 +79,8 @@ func (s *Server) streamDemoLevel(c *call) error {
 		Timestamp       int64 `json:"timestamp"`
 	}
 	return s.stream(c, func(out *stream) error {
-		for tick := time.Tick(levelInterval); ; {
+		tick := time.Tick(levelInterval)
+		for {
 			if verdict, err := s.config.Demo.Status(out.ctx); err != nil {
 				out.write(": the store could not be read\n\n", true)
 			} else if err := out.event(sample{verdict.Remaining, verdict.Limit, verdict.At.UnixMilli()}, true); err != nil {
@@ -99,7 +100,8 @@ func (s *Server) streamEvents(c *call) error {
 	subscription := s.config.Events.Subscribe(viewerQueue)
 	defer subscription.Close()
 	return s.stream(c, func(out *stream) error {
-		for queue, tick := subscription.Events(), time.Tick(keepAlive); ; {
+		queue, tick := subscription.Events(), time.Tick(keepAlive)
+		for {
 			select {
 			case record := <-queue:
 				if err := out.event(record, len(queue) == 0); err != nil {

@@ -2,9 +2,7 @@ package httpapi
 
 import (
 	"errors"
-	"maps"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/gate/gate/core/gateway"
@@ -97,14 +95,12 @@ func (r *settleRequest) report() (gateway.Report, error) {
 	case r.EnvoyDetails != nil:
 		report.Fate = gateway.FateOf(*r.EnvoyDetails, r.EnvoyAttempts)
 	}
-	headers := &report.Response.Headers
-	for _, name := range slices.Sorted(maps.Keys(r.Headers)) {
-		*headers = append(*headers, idempotency.Header{Name: name, Value: r.Headers[name]})
-	}
+	headers := sortedHeaders(r.Headers)
 	for line := range strings.Lines(string(r.HeadersBase64)) {
 		if name, value, ok := strings.Cut(strings.TrimRight(line, "\r\n"), ":"); ok {
-			*headers = append(*headers, idempotency.Header{Name: name, Value: value})
+			headers = append(headers, idempotency.Header{Name: name, Value: value})
 		}
 	}
+	report.Response.Headers = headers
 	return report, nil
 }
