@@ -36,7 +36,8 @@ func (a *adminCommand) call(ctx context.Context, sh shell, method, route string,
 	}
 	var sent []byte
 	if query != nil {
-		if sent, err = json.Marshal(query); err != nil {
+		sent, err = json.Marshal(query)
+		if err != nil {
 			return nil, errors.New("the name is not UTF-8; give the bucket from the log line, which always is")
 		}
 	}

@@ -28,7 +28,8 @@ func Watch(paths ...string) *Watcher {
 func (w *Watcher) Run(ctx context.Context, changed func()) {
 	ticker := time.NewTicker(pollEvery)
 	defer ticker.Stop()
-	for last := w.reported; ; {
+	last := w.reported
+	for {
 		select {
 		case <-ctx.Done():
 			return

@@ -84,7 +84,8 @@ func (s *Sink) run(ctx context.Context) {
 	var pending batch
 	backoff, tries := minBackoff, lastTries
 	for ctx.Err() == nil && tries > 0 {
-		if pending = s.fill(pending); len(pending) == 0 {
+		pending = s.fill(pending)
+		if len(pending) == 0 {
 			return
 		}
 		size, stopping := len(pending), s.closing.Err() != nil

@@ -44,11 +44,7 @@ func IsPolicy(doc *yamldoc.Doc) bool {
 func Compile(doc *yamldoc.Doc, options Options) *policy.Policy {
 	r := reader{Doc: doc, options: options, profiles: limits.ShippedProfiles()}
 	// What is only a warning in a rule file, such as a repeated key, loses a guard here.
-	warnings := doc.Problems.Warnings()
-	doc.Problems = slices.DeleteFunc(doc.Problems, func(p yamldoc.Problem) bool { return p.Warning })
-	for _, warning := range warnings {
-		doc.Errorf(&yaml.Node{Line: warning.Line}, "%s", warning.Cause)
-	}
+	doc.Harden()
 	if doc.Root == nil {
 		if !doc.Failed() {
 			doc.Errorf(nil, "the file is empty; for a policy that says nothing, write routes: []")

@@ -56,7 +56,8 @@ func (r *reader) routes(nodes []*yaml.Node) []*policy.Route {
 		} else {
 			profileOf[route.Bucket] = route.Profile
 		}
-		named[route.Name], routes = n, append(routes, route)
+		named[route.Name] = n
+		routes = append(routes, route)
 	}
 	return routes
 }
@@ -75,10 +76,12 @@ func (r *reader) route(f mapping) *policy.Route {
 		ForwardTicket: f.flag("forwardTicket"),
 	}
 	r.Choice(f.get("minTier"), "minTier", &route.MinTier)
-	if mode := new(buckets.Mode); r.Choice(f.get("onStoreFailure"), "onStoreFailure", mode) {
-		route.OnStoreFailure = mode
+	var mode buckets.Mode
+	if r.Choice(f.get("onStoreFailure"), "onStoreFailure", &mode) {
+		route.OnStoreFailure = &mode
 	}
-	switch route.Profile = r.profile(f, route.Cost); {
+	route.Profile = r.profile(f, route.Cost)
+	switch {
 	case route.Profile != "":
 		route.Bucket = cmp.Or(route.Bucket, route.Name)
 	case route.Public:

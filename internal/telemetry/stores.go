@@ -46,7 +46,8 @@ func WatchStore(ctx context.Context, log *slog.Logger, guard *store.Guard) {
 	defer ticker.Stop()
 	lines := rate.NewLimiter(rate.Every(10*time.Second), 1)
 	var reported uint64
-	for wasOpen := false; ; {
+	wasOpen := false
+	for {
 		select {
 		case <-ctx.Done():
 			return

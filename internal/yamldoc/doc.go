@@ -17,10 +17,10 @@ import (
 )
 
 const (
-	// MaxDepth is how deep lists and mappings may nest.
-	MaxDepth = 100
-	// MaxNodes is how many keys and values a file may hold, with its aliases expanded.
-	MaxNodes = 3_000_000
+	// maxDepth is how deep lists and mappings may nest.
+	maxDepth = 100
+	// maxNodes is how many keys and values a file may hold, with its aliases expanded.
+	maxNodes = 3_000_000
 	// maxProblems keeps a wholly wrong file from flooding the log. It holds for
 	// errors and for warnings.
 	maxProblems = 100
@@ -125,6 +125,14 @@ func (d *Doc) Warnf(at *yaml.Node, format string, args ...any) {
 	d.add(Problem{Line: lineOf(at), Cause: fmt.Sprintf(format, args...), Warning: true})
 }
 
+// Harden turns the warnings so far into errors.
+func (d *Doc) Harden() {
+	for i := range d.Problems {
+		d.Problems[i].Warning = false
+	}
+	d.faults, d.warnings = len(d.Problems), 0
+}
+
 // Failed reports whether there is any problem but warnings.
 func (d *Doc) Failed() bool { return d.faults > 0 }
 
@@ -135,14 +143,15 @@ func (d *Doc) add(p Problem) {
 	if p.Warning {
 		count = &d.warnings
 	}
-	if *count == maxProblems || d.seen[p] {
+	if *count >= maxProblems || d.seen[p] {
 		return
 	}
 	if d.seen == nil {
 		d.seen = map[Problem]bool{}
 	}
 	*count++
-	d.seen[p], d.Problems = true, append(d.Problems, p)
+	d.seen[p] = true
+	d.Problems = append(d.Problems, p)
 }
 
 func lineOf(n *yaml.Node) int {

@@ -18,10 +18,18 @@ func said(d *Doc) (lines []string) {
 	return lines
 }
 
+func topLevel(d *Doc) map[string]*yaml.Node {
+	fields := map[string]*yaml.Node{}
+	for key, value := range d.Pairs(d.Root, "the file") {
+		fields[key.Value] = value
+	}
+	return fields
+}
+
 func TestAliasesAndMergesAreExpanded(t *testing.T) {
 	d := Parse("f", []byte("a: &a {x: 1, y: 1}\nb: &b {y: 2, z: 2}\nc: {x: 3, <<: [*a, *b]}\nd: *b"))
 	require.Empty(t, d.Problems)
-	fields := d.Fields(d.Root, "the file", "a", "b", "c", "d")
+	fields := topLevel(d)
 	for name, want := range map[string]string{"c": "x=3 y=1 z=2", "d": "y=2 z=2"} {
 		var got []string
 		for key, value := range d.Pairs(fields[name], name) {
@@ -39,7 +47,7 @@ func TestWhatWouldBeIgnoredIsAWarning(t *testing.T) {
 	}, said(d))
 	assert.NoError(t, d.Problems.Err())
 	assert.Equal(t, d.Problems, d.Problems.Warnings())
-	assert.Equal(t, "2", d.Fields(d.Root, "the file", "a")["a"].Value)
+	assert.Equal(t, "2", topLevel(d)["a"].Value)
 	assert.Empty(t, Parse("f", []byte("---\na: 1\n---\n# the end\n")).Problems)
 }
 
@@ -115,7 +123,9 @@ func TestSuggestionsAreNearOrAbsent(t *testing.T) {
 
 func TestAFloodOfWarningsHidesNoError(t *testing.T) {
 	d := Parse("f", []byte(strings.Repeat("a: 1\n", 500)))
-	d.Fields(d.Root, "the file", "b")
+	for key := range d.Pairs(d.Root, "the file") {
+		d.Unknown(key, "the file", []string{"b"})
+	}
 	assert.Len(t, d.Problems, maxProblems+1)
 	assert.ErrorContains(t, d.Problems.Err(), `f:500: unknown key "a"`)
 }
@@ -126,7 +136,7 @@ func FuzzParse(f *testing.F) {
 		d := Parse("f", []byte(text))
 		var walk func(n *yaml.Node, depth int)
 		walk = func(n *yaml.Node, depth int) {
-			if n.Kind == yaml.AliasNode || depth > MaxDepth {
+			if n.Kind == yaml.AliasNode || depth > maxDepth {
 				t.Fatalf("line %d is an alias or too deep", n.Line)
 			}
 			for _, child := range n.Content {

@@ -26,8 +26,8 @@ func (e *expander) expand(n *yaml.Node, depth int) (*yaml.Node, extent, bool) {
 		n = n.Alias
 	}
 	size, done := e.done[n]
-	if depth+size.depth > MaxDepth {
-		e.doc.Errorf(at, "nested more than %d deep, or an alias inside its own anchor", MaxDepth)
+	if depth+size.depth > maxDepth {
+		e.doc.Errorf(at, "nested more than %d deep, or an alias inside its own anchor", maxDepth)
 		return nil, size, false
 	}
 	if done {
@@ -39,9 +39,10 @@ func (e *expander) expand(n *yaml.Node, depth int) (*yaml.Node, extent, bool) {
 		if !ok {
 			return nil, size, false
 		}
-		n.Content[i], size = child, extent{size.nodes + below.nodes, max(size.depth, below.depth+1)}
-		if size.nodes > MaxNodes {
-			e.doc.Errorf(at, "more than %d keys and values, with aliases expanded", MaxNodes)
+		n.Content[i] = child
+		size = extent{size.nodes + below.nodes, max(size.depth, below.depth+1)}
+		if size.nodes > maxNodes {
+			e.doc.Errorf(at, "more than %d keys and values, with aliases expanded", maxNodes)
 			return nil, size, false
 		}
 	}
@@ -108,7 +109,8 @@ func (l *layers) set(key, value *yaml.Node) {
 		if l.places == nil {
 			l.places = map[string]int{}
 		}
-		l.places[key.Value], l.content = len(l.content), append(l.content, key, value)
+		l.places[key.Value] = len(l.content)
+		l.content = append(l.content, key, value)
 		return
 	}
 	if earlier := l.content[place+1]; earlier.Kind == yaml.MappingNode && value.Kind == yaml.MappingNode && slices.Contains(l.combined, key.Value) {

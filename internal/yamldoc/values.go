@@ -37,19 +37,6 @@ func pairs(mapping *yaml.Node) iter.Seq2[*yaml.Node, *yaml.Node] {
 	}
 }
 
-// Fields returns a mapping's values by key. A key that is not known is a problem.
-func (d *Doc) Fields(n *yaml.Node, what string, known ...string) map[string]*yaml.Node {
-	fields := map[string]*yaml.Node{}
-	for key, value := range d.Pairs(n, what) {
-		if slices.Contains(known, key.Value) {
-			fields[key.Value] = value
-		} else {
-			d.Unknown(key, what, known)
-		}
-	}
-	return fields
-}
-
 // Unknown notes a key that is not one of the known ones.
 func (d *Doc) Unknown(key *yaml.Node, what string, known []string) {
 	d.Errorf(key, "unknown key %.80q in %s; %s", key.Value, what, Suggest(key.Value, known))

@@ -39,7 +39,8 @@ func (p parser) limits(n *rules.Node, one, several *yaml.Node) {
 		fields := p.fields(item, inLimit)
 		name := p.word(fields["name"], "name")
 		names = append(names, name)
-		if n.Unlimited = p.unlimited(fields); n.Unlimited && len(items) > 1 {
+		n.Unlimited = p.unlimited(fields)
+		if n.Unlimited && len(items) > 1 {
 			p.Errorf(item, "unlimited cannot stand beside other limits")
 		}
 		for _, entry := range p.List(fields["replaces"], "replaces") {
@@ -108,7 +109,8 @@ func (p parser) limit(item *yaml.Node, fields map[string]*yaml.Node, name string
 		hyphened.Value = strings.ReplaceAll(n.Value, "_", "-")
 		p.Choice(&hyphened, "algorithm", &rate.Algorithm)
 	}
-	if unit := p.Text(fields["unit"], "unit"); rate.Unit.UnmarshalText([]byte(unit)) != nil {
+	unit := p.Text(fields["unit"], "unit")
+	if rate.Unit.UnmarshalText([]byte(unit)) != nil {
 		at := item
 		if unit != "" {
 			at = fields["unit"]

@@ -111,7 +111,8 @@ func (p parser) nodes(list *yaml.Node, pathLength int) []*rules.Node {
 			p.Errorf(item, "%s on line %d; for several limits on one rule, use rate_limits", duplicate(n), line)
 			continue
 		}
-		lines[n.Entry], nodes = item.Line, append(nodes, n)
+		lines[n.Entry] = item.Line
+		nodes = append(nodes, n)
 	}
 	return nodes
 }
@@ -135,7 +136,8 @@ func (p parser) node(item *yaml.Node, pathLength int) *rules.Node {
 		DetailedMetric: flag("detailed_metric"),
 		Metadata:       p.metadata(fields["metadata"]),
 	}
-	if pathLength += len(n.Key) + len(n.Value); pathLength > maxPath {
+	pathLength += len(n.Key) + len(n.Value)
+	if pathLength > maxPath {
 		p.Errorf(item, "the keys and values that lead here are longer than %d bytes", maxPath)
 		return nil
 	}
