@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gate/gate/core/store"
-	"github.com/gate/gate/core/store/simstore"
+	"github.com/gate/gate/internal/simstore"
 )
 
 // reclaim has the other replica free the key and claim it again.

@@ -14,8 +14,8 @@ import (
 	"github.com/anishathalye/porcupine"
 
 	"github.com/gate/gate/core/store"
-	"github.com/gate/gate/core/store/simstore"
 	"github.com/gate/gate/internal/memstore"
+	"github.com/gate/gate/internal/simstore"
 )
 
 var (

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/gate/gate/core/store"
-	"github.com/gate/gate/core/store/simstore"
+	"github.com/gate/gate/internal/simstore"
 )
 
 var (

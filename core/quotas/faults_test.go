@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gate/gate/core/store"
-	"github.com/gate/gate/core/store/simstore"
+	"github.com/gate/gate/internal/simstore"
 )
 
 func TestALostReplyCountsOnce(t *testing.T) {

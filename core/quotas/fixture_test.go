@@ -12,8 +12,8 @@ import (
 
 	"github.com/gate/gate/core/events"
 	"github.com/gate/gate/core/store"
-	"github.com/gate/gate/core/store/simstore"
 	"github.com/gate/gate/internal/memstore"
+	"github.com/gate/gate/internal/simstore"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gate/gate/core/store"
-	"github.com/gate/gate/core/store/simstore"
 	"github.com/gate/gate/internal/memstore"
+	"github.com/gate/gate/internal/simstore"
 )
 
 func TestRacers(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/gate/gate/core/store"
-	"github.com/gate/gate/core/store/simstore"
 	"github.com/gate/gate/internal/memstore"
+	"github.com/gate/gate/internal/simstore"
 )
 
 var (

@@ -5,7 +5,6 @@ package simstore
 
 import (
 	"context"
-	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -65,7 +64,7 @@ func (w *World) Replica() *Replica {
 	defer w.mu.Unlock()
 	id := w.replicas
 	w.replicas++
-	return &Replica{ID: id, world: w, random: rand.New(rand.NewPCG(w.seed, ^uint64(id)))} //nolint:gosec // seeded on purpose
+	return &Replica{ID: id, world: w, random: Rand(w.seed, ^uint64(id))}
 }
 
 // Sweep deletes what has expired by the true time.

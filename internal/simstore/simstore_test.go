@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gate/gate/core/store"
-	"github.com/gate/gate/core/store/simstore"
 	"github.com/gate/gate/internal/memstore"
+	"github.com/gate/gate/internal/simstore"
 )
 
 const trip = 10 * time.Millisecond
