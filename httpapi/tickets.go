@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/gate/gate/core"
 	"github.com/gate/gate/core/gateway"
 	"github.com/gate/gate/core/idempotency"
 	"github.com/gate/gate/core/quotas"
@@ -49,7 +50,7 @@ func (s *Server) settleTicket(c *call) error {
 	}
 	c.bucket = string(ticket.Record())
 	done, err := s.config.Gateway.Settle(c.ctx, ticket, report)
-	if cause, ok := errors.AsType[gateway.InvalidError](err); ok {
+	if cause, ok := errors.AsType[core.InvalidError](err); ok {
 		return invalid(cause.Error())
 	}
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/gate/gate/core"
 	"github.com/gate/gate/core/keys"
 	"github.com/gate/gate/core/limits"
 	"github.com/gate/gate/core/store"
@@ -60,27 +61,22 @@ type Request struct {
 	Profile *string // a narrower profile than the client's own, if any
 }
 
-// InvalidError is a request that no bucket could ever admit.
-type InvalidError string
-
-func (e InvalidError) Error() string { return string(e) }
-
 // ProfileError is a request for a wider profile than the client's own.
 type ProfileError string
 
 func (e ProfileError) Error() string { return string(e) }
 
-// Check decides a request. Its only errors are InvalidError and ProfileError.
+// Check decides a request. Its only errors are core.InvalidError and ProfileError.
 func (s *Service) Check(ctx context.Context, client *keys.Client, request Request) (Verdict, error) {
 	if request.Cost < 1 {
-		return Verdict{}, InvalidError("cost must be positive")
+		return Verdict{}, core.InvalidError("cost must be positive")
 	}
 	own := s.ProfileOf(client)
 	profile := own
 	if name := request.Profile; name != nil {
 		var known bool
 		if profile, known = s.config.Profiles()[*name]; !known {
-			return Verdict{}, InvalidError(fmt.Sprintf("unknown profile '%s'", *name))
+			return Verdict{}, core.InvalidError(fmt.Sprintf("unknown profile '%s'", *name))
 		}
 		if !profile.Within(own) {
 			return Verdict{}, ProfileError(fmt.Sprintf("profile '%s' exceeds the %s tier's limits", *name, client.Tier))
@@ -96,10 +92,10 @@ func (s *Service) Check(ctx context.Context, client *keys.Client, request Reques
 	return s.Charge(ctx, s.config.Mode, check), nil
 }
 
-// Fits returns an InvalidError for a cost that a full bucket could not cover.
+// Fits returns a core.InvalidError for a cost that a full bucket could not cover.
 func Fits(cost, capacity int64) error {
 	if cost > capacity {
-		return InvalidError(fmt.Sprintf("cost %d exceeds the profile's capacity %d, so it can never be admitted", cost, capacity))
+		return core.InvalidError(fmt.Sprintf("cost %d exceeds the profile's capacity %d, so it can never be admitted", cost, capacity))
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/gate/gate/core"
 	"github.com/gate/gate/core/buckets"
 	"github.com/gate/gate/core/keys"
 	"github.com/gate/gate/core/limits"
@@ -47,11 +48,11 @@ var premium = &keys.Client{Tenant: "acme", Tier: keys.Premium}
 func TestRequestsThatCanNeverPass(t *testing.T) {
 	withService(t, buckets.RejectAll, func(t *testing.T, s *buckets.Service) {
 		for want, request := range map[error]buckets.Request{
-			buckets.InvalidError("cost must be positive"):                                                  {Cost: 0},
-			buckets.InvalidError("unknown profile 'tin'"):                                                  {Cost: 1, Profile: new("tin")},
-			buckets.InvalidError("cost 21 exceeds the profile's capacity 20, so it can never be admitted"): {Cost: 21, Profile: new("free")},
-			buckets.ProfileError("profile 'enterprise' exceeds the premium tier's limits"):                 {Cost: 1, Profile: new("enterprise")},
-			buckets.ProfileError("profile 'brief' exceeds the premium tier's limits"):                      {Cost: 1, Profile: new("brief")},
+			core.InvalidError("cost must be positive"):                                                  {Cost: 0},
+			core.InvalidError("unknown profile 'tin'"):                                                  {Cost: 1, Profile: new("tin")},
+			core.InvalidError("cost 21 exceeds the profile's capacity 20, so it can never be admitted"): {Cost: 21, Profile: new("free")},
+			buckets.ProfileError("profile 'enterprise' exceeds the premium tier's limits"):              {Cost: 1, Profile: new("enterprise")},
+			buckets.ProfileError("profile 'brief' exceeds the premium tier's limits"):                   {Cost: 1, Profile: new("brief")},
 		} {
 			_, err := s.Check(t.Context(), premium, request)
 			require.Equal(t, want, err)

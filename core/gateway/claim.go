@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gate/gate/core"
 	"github.com/gate/gate/core/idempotency"
-	"github.com/gate/gate/core/limits"
 )
 
 const maxIdempotencyKey = 255
@@ -111,7 +111,7 @@ func (c *call) claim(ctx context.Context) bool {
 		c.Outcome, c.RetrySeconds = InFlight, 1
 	case answer.Status == idempotency.OutcomeUnknown:
 		if c.Outcome = OutcomeUnknown; answer.RerunIn > 0 {
-			c.RetrySeconds = limits.Decision{RetryAfter: answer.RerunIn}.RetrySeconds()
+			c.RetrySeconds = core.RetrySeconds(answer.RerunIn)
 		}
 	case answer.Status == idempotency.Conflict:
 		c.Outcome = KeyReused

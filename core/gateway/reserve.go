@@ -6,6 +6,7 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/gate/gate/core"
 	"github.com/gate/gate/core/quotas"
 	"github.com/gate/gate/core/store"
 )
@@ -45,7 +46,7 @@ func (c *call) reserve(ctx context.Context) bool {
 	}
 	request.Estimate = estimate(c.request, c.Route.TokenQuota.FallbackEstimate)
 	decision, err := c.service.config.Quotas.Check(ctx, *request)
-	if invalid, ok := errors.AsType[quotas.InvalidError](err); ok {
+	if invalid, ok := errors.AsType[core.InvalidError](err); ok {
 		return c.limit(Ruling{Outcome: NeverFits, Detail: invalid.Error()})
 	}
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gate/gate/core"
 	"github.com/gate/gate/core/enum"
 	"github.com/gate/gate/core/idempotency"
 	"github.com/gate/gate/core/policy"
@@ -73,21 +74,16 @@ type Settlement struct {
 	Reservation quotas.Settlement
 }
 
-// An InvalidError refuses a report before anything is changed.
-type InvalidError string
-
-func (e InvalidError) Error() string { return string(e) }
-
 // Settle takes a report from the proxy's script or from the backend. One without
 // usage leaves the reservation to the report at the stream's end. It is safe to
-// repeat. An error is an InvalidError, or else the store's.
+// repeat. An error is a core.InvalidError, or else the store's.
 func (s *Service) Settle(ctx context.Context, t Ticket, r Report) (Settlement, error) {
 	if t.Claim != "" && r.Fate == Answered && !finalStatus(r.Response.StatusCode) {
-		return Settlement{}, InvalidError("an answer needs a statusCode from 200 to 599")
+		return Settlement{}, core.InvalidError("an answer needs a statusCode from 200 to 599")
 	}
 	for _, count := range []*int64{r.Input, r.Output} {
 		if count != nil && (*count < 0 || *count > policy.MaxTokens) {
-			return Settlement{}, InvalidError(fmt.Sprintf("token counts must be from 0 to %d", int64(policy.MaxTokens)))
+			return Settlement{}, core.InvalidError(fmt.Sprintf("token counts must be from 0 to %d", int64(policy.MaxTokens)))
 		}
 	}
 	var done Settlement

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/maypok86/otter/v2"
+
+	"github.com/gate/gate/core"
 )
 
 // A forgotten source or tenant starts a new minute. Sources come from callers;
@@ -99,7 +101,7 @@ func (t *Throttle) Exempt(secret string, source netip.Addr, needs Permission) (*
 func canonical(source netip.Addr) netip.Addr { return source.Unmap().WithZone("") }
 
 func throttled(tenant Tenant, wait time.Duration) error {
-	return &ThrottledError{Tenant: tenant, RetrySeconds: int64((wait + time.Second - 1) / time.Second)}
+	return &ThrottledError{Tenant: tenant, RetrySeconds: core.RetrySeconds(wait)}
 }
 
 // minutes counts, for each name, within a minute that starts at its first use.

@@ -3,6 +3,7 @@ package limits
 import (
 	"time"
 
+	"github.com/gate/gate/core"
 	"github.com/gate/gate/core/store"
 )
 
@@ -54,9 +55,7 @@ type Decision struct {
 func (d Decision) ResetAt() time.Time { return d.At.Add(d.ResetAfter) }
 
 // RetrySeconds is RetryAfter as a Retry-After header gives it: rounded up, and at least 1.
-func (d Decision) RetrySeconds() int64 {
-	return max(1, int64((d.RetryAfter+time.Second-1)/time.Second))
-}
+func (d Decision) RetrySeconds() int64 { return core.RetrySeconds(d.RetryAfter) }
 
 // A receipt says where a charge went, so that it can be given back.
 type receipt struct {

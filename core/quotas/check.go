@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/gate/gate/core"
 	"github.com/gate/gate/core/keys"
 	"github.com/gate/gate/core/store"
 )
@@ -40,9 +41,7 @@ type Decision struct {
 }
 
 // RetrySeconds is RetryAfter rounded up, and at least 1.
-func (d Decision) RetrySeconds() int64 {
-	return max(int64((d.RetryAfter+time.Second-1)/time.Second), 1)
-}
+func (d Decision) RetrySeconds() int64 { return core.RetrySeconds(d.RetryAfter) }
 
 // Reason says why a request was refused.
 func (d Decision) Reason() string {
@@ -92,10 +91,10 @@ func (s *Service) reserve(ctx context.Context, req Request, meters []meter) (Dec
 // meters returns the counters that a request names, if it could ever be admitted.
 func (s *Service) meters(req Request) ([]meter, error) {
 	if req.Estimate.Input < 0 || req.Estimate.Output < 0 {
-		return nil, InvalidError("token estimates must be non-negative")
+		return nil, core.InvalidError("token estimates must be non-negative")
 	}
 	if req.User == "" {
-		return nil, InvalidError("userId must not be empty")
+		return nil, core.InvalidError("userId must not be empty")
 	}
 	meters := make([]meter, 0, levels)
 	overrides := s.config.Overrides()
@@ -109,7 +108,7 @@ func (s *Service) meters(req Request) ([]meter, error) {
 		}
 		m := s.meter(scope.Record(), scope, overrides)
 		if req.Estimate.Input > m.limit.Tokens-req.Estimate.Output {
-			return nil, InvalidError(fmt.Sprintf("estimate of %d tokens exceeds the %s limit of %d, so it can never be admitted",
+			return nil, core.InvalidError(fmt.Sprintf("estimate of %d tokens exceeds the %s limit of %d, so it can never be admitted",
 				uint64(req.Estimate.Input)+uint64(req.Estimate.Output), m.level, m.limit.Tokens))
 		}
 		meters = append(meters, m)
@@ -165,12 +164,6 @@ func (s *Service) withdraw(check *call) {
 	}
 	s.background.Go(func() { s.store.Insist(context.Background(), try) })
 }
-
-// An InvalidError refuses a request that no state of the counters could
-// satisfy. Nothing was changed, and its text is fit for the caller.
-type InvalidError string
-
-func (e InvalidError) Error() string { return string(e) }
 
 // ErrContended means that the store was answering, but other writers kept the
 // counters until the deadline. Nothing was reserved or recorded.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/gate/gate/core"
 	"github.com/gate/gate/core/store"
 )
 
@@ -34,9 +35,9 @@ func (r Report) usage(estimate Usage) Usage {
 func (r Report) validate() error {
 	switch {
 	case r.Input != nil && *r.Input < 0 || r.Output != nil && *r.Output < 0:
-		return InvalidError("token counts must be non-negative")
+		return core.InvalidError("token counts must be non-negative")
 	case r.Input != nil && r.Output != nil && *r.Input > math.MaxInt64-*r.Output:
-		return InvalidError(fmt.Sprintf("token counts must add up to at most %d", int64(math.MaxInt64)))
+		return core.InvalidError(fmt.Sprintf("token counts must add up to at most %d", int64(math.MaxInt64)))
 	}
 	return nil
 }

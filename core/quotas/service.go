@@ -35,7 +35,7 @@ type Stats struct {
 // just said. A read costs a twentieth of a transaction that loses to a stale
 // view, and gives other replicas their turn.
 //
-// Its methods return within store.Patience. An error is an InvalidError,
+// Its methods return within store.Patience. An error is a core.InvalidError,
 // ErrContended, or else means that the store did not answer.
 type Service struct {
 	Stats Stats

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/gate/gate/core"
 	"github.com/gate/gate/core/events"
 	"github.com/gate/gate/core/store"
 )
@@ -33,7 +34,7 @@ func TestCheck(t *testing.T) {
 		require.Equal(t, map[Level]int64{User: 999, Org: 999}, f.check(spendAs("alice", 1)).Remaining)
 	})
 	story(t, "bad input changes nothing", func(t *testing.T, f *fixture) {
-		for want, req := range map[InvalidError]Request{
+		for want, req := range map[core.InvalidError]Request{
 			"token estimates must be non-negative": spend(5, -1),
 			"userId must not be empty":             spendAs("", 1),
 			"estimate of 801 tokens exceeds the agent limit of 800, so it can never be admitted":                  spend(800, 1),
@@ -44,7 +45,7 @@ func TestCheck(t *testing.T) {
 		}
 		for _, report := range []Report{used(-1, 0), used(0, -1), used(math.MaxInt64, 1)} {
 			_, err := f.Reconcile(t.Context(), Ref{}, report)
-			require.ErrorAs(t, err, new(InvalidError))
+			require.ErrorAs(t, err, new(core.InvalidError))
 		}
 		require.Zero(t, f.store.Stats.Reads.Load()+f.store.Stats.Swaps.Load())
 	})

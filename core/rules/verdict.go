@@ -1,8 +1,7 @@
 package rules
 
 import (
-	"time"
-
+	"github.com/gate/gate/core"
 	"github.com/gate/gate/core/limits"
 	"github.com/gate/gate/core/store"
 )
@@ -86,7 +85,7 @@ func (s *Status) Left() int64 {
 }
 
 // ResetSeconds is the wait until the allowance is whole, rounded up.
-func (s *Status) ResetSeconds() int64 { return int64((s.ResetAfter + time.Second - 1) / time.Second) }
+func (s *Status) ResetSeconds() int64 { return core.Seconds(s.ResetAfter) }
 
 // looserThan reports whether d, of another limit on the same rule, binds more.
 func (s *Status) looserThan(d *limits.Decision) bool {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/gate/gate/core"
 	"github.com/gate/gate/core/quotas"
 )
 
@@ -49,7 +50,7 @@ func ReconcileFailed(err error) Problem {
 
 // The API fixes the words "25 attempts", though it is a deadline that ends them.
 func quotaFailed(err error, contended, unavailable string) Problem {
-	if invalid, ok := errors.AsType[quotas.InvalidError](err); ok {
+	if invalid, ok := errors.AsType[core.InvalidError](err); ok {
 		return Problem{http.StatusBadRequest, ValidationError, invalid.Error()}
 	}
 	if errors.Is(err, quotas.ErrContended) {
