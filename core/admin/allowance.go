@@ -82,7 +82,8 @@ func (s *Service) limitsOf(r reading, owners []keys.Tenant) []sourced {
 	case kind == buckets.Kind:
 		for _, client := range s.clients() {
 			if slices.Contains(owners, client.Tenant) {
-				all = append(all, s.profile(s.profileName(client)))
+				name, profile := s.config.Buckets.ProfileOf(client)
+				all = append(all, sourced{name, s.config.Buckets.Limit(profile)})
 			}
 		}
 	case kind == gateway.BucketKind:
@@ -119,13 +120,6 @@ func (s *Service) routeLimits(fits func(bucket string, each bool) bool) []source
 		}
 	}
 	return all
-}
-
-func (s *Service) profileName(client *keys.Client) string {
-	if _, ok := s.config.Policy().Profiles[client.Profile]; ok {
-		return client.Profile
-	}
-	return client.Tier.String()
 }
 
 func (s *Service) profile(name string) sourced {

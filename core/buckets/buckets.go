@@ -46,12 +46,13 @@ func (s *Service) Limit(profile limits.Profile) limits.Limit {
 }
 
 // ProfileOf returns the profile that the client's key names, or else its tier's.
-func (s *Service) ProfileOf(client *keys.Client) limits.Profile {
+func (s *Service) ProfileOf(client *keys.Client) (name string, profile limits.Profile) {
 	profiles := s.config.Profiles()
 	if profile, ok := profiles[client.Profile]; ok {
-		return profile
+		return client.Profile, profile
 	}
-	return profiles[client.Tier.String()]
+	tier := client.Tier.String()
+	return tier, profiles[tier]
 }
 
 // A Request spends from one of the caller's buckets.
@@ -71,7 +72,7 @@ func (s *Service) Check(ctx context.Context, client *keys.Client, request Reques
 	if request.Cost < 1 {
 		return Verdict{}, core.InvalidError("cost must be positive")
 	}
-	own := s.ProfileOf(client)
+	_, own := s.ProfileOf(client)
 	profile := own
 	if name := request.Profile; name != nil {
 		var known bool
@@ -102,7 +103,12 @@ func Fits(cost, capacity int64) error {
 
 // Status reads one of the client's buckets from the store, and spends nothing.
 func (s *Service) Status(ctx context.Context, client *keys.Client, name string) (Verdict, error) {
-	key, limit := Key(client.Tenant, name), s.Limit(s.ProfileOf(client))
+	_, profile := s.ProfileOf(client)
+	return s.status(ctx, Key(client.Tenant, name), profile)
+}
+
+func (s *Service) status(ctx context.Context, key store.Key, profile limits.Profile) (Verdict, error) {
+	limit := s.Limit(profile)
 	decision, err := s.limiter.Status(ctx, key, limit)
 	return Verdict{Decision: decision, Key: key, Limit: limit.Capacity}, err
 }

@@ -75,8 +75,12 @@ func TestANarrowerProfileSharesTheBucket(t *testing.T) {
 
 func TestAKeysOwnProfileStandsInForItsTier(t *testing.T) {
 	withService(t, buckets.RejectAll, func(t *testing.T, s *buckets.Service) {
-		require.Equal(t, int64(5000), s.ProfileOf(&keys.Client{Tier: keys.Free, Profile: "gold"}).Capacity)
-		require.Equal(t, int64(20), s.ProfileOf(&keys.Client{Tier: keys.Free, Profile: "gone"}).Capacity)
+		name, profile := s.ProfileOf(&keys.Client{Tier: keys.Free, Profile: "gold"})
+		require.Equal(t, "gold", name)
+		require.Equal(t, int64(5000), profile.Capacity)
+		name, profile = s.ProfileOf(&keys.Client{Tier: keys.Free, Profile: "gone"})
+		require.Equal(t, "free", name)
+		require.Equal(t, int64(20), profile.Capacity)
 	})
 }
 

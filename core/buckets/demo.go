@@ -48,7 +48,5 @@ func (d *Demo) Check(ctx context.Context) Verdict {
 
 // Status reads the bucket from the store.
 func (d *Demo) Status(ctx context.Context) (Verdict, error) {
-	limit := d.service.Limit(d.Profile())
-	decision, err := d.service.limiter.Status(ctx, demoKey, limit)
-	return Verdict{Decision: decision, Key: demoKey, Limit: limit.Capacity}, err
+	return d.service.status(ctx, demoKey, d.Profile())
 }

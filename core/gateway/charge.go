@@ -39,7 +39,8 @@ func (c *call) charge(ctx context.Context) bool {
 	case route.Profile != "":
 		add(BucketKey(c.Tenant(), route.Bucket), c.policy.Profiles[route.Profile])
 	case route.Bucket != "":
-		key, profile := buckets.Key(c.Client.Tenant, route.Bucket), service.ProfileOf(c.Client)
+		key := buckets.Key(c.Client.Tenant, route.Bucket)
+		_, profile := service.ProfileOf(c.Client)
 		if err := buckets.Fits(route.Cost, profile.Capacity); err != nil {
 			return c.limit(Ruling{Outcome: NeverFits, Detail: err.Error(), Record: key})
 		}

@@ -6,6 +6,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/gate/gate/core/idempotency"
+
+	"golang.org/x/net/http/httpguts"
 )
 
 // replayable reports whether a proxy can give the response again. It takes only
@@ -43,13 +45,9 @@ func forReplay(r *idempotency.Response) *idempotency.Response {
 		name := strings.ToLower(h.Name)
 		passing := hopByHop[name] || slices.Contains(passingHeaders, name) ||
 			slices.ContainsFunc(passingPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
-		if !passing && validName(h.Name) && ValidValue(h.Value) {
+		if !passing && httpguts.ValidHeaderFieldName(h.Name) && ValidValue(h.Value) {
 			kept.Headers = append(kept.Headers, idempotency.Header{Name: name, Value: strings.Trim(h.Value, " \t")})
 		}
 	}
 	return kept
-}
-
-func validName(name string) bool {
-	return name != "" && !strings.ContainsFunc(name, func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, r) })
 }

@@ -5,7 +5,10 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/gate/gate/core/keys"
 	"github.com/gate/gate/core/policy"
+
+	"golang.org/x/net/http/httpguts"
 )
 
 // A Request is a client's request as the proxy saw it. Its strings may hold any
@@ -60,7 +63,7 @@ func (r *Request) ID() string {
 
 // ValidValue reports whether a proxy can be given text as a header's value.
 func ValidValue(text string) bool {
-	return utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f })
+	return utf8.ValidString(text) && httpguts.ValidHeaderFieldValue(text)
 }
 
 // maxName is the longest header value that names a bucket, user or agent.
@@ -87,28 +90,18 @@ func (r *Request) target() policy.Target {
 // outermost trusted proxy wrote down. A request that did not come through all
 // of those proxies counts as its peer's.
 func (r *Request) address(trustedHops int) netip.Addr {
-	address := parseAddress(r.Peer)
+	address := keys.ParseAddress(r.Peer)
 	rest := "," + r.Header("x-forwarded-for")
 	for hop := 1; hop <= trustedHops && rest != ""; hop++ {
 		comma := strings.LastIndexByte(rest, ',')
 		if hop == trustedHops {
-			if forwarded := parseAddress(strings.TrimSpace(rest[comma+1:])); forwarded.IsValid() {
+			if forwarded := keys.ParseAddress(strings.TrimSpace(rest[comma+1:])); forwarded.IsValid() {
 				address = forwarded
 			}
 		}
 		rest = rest[:comma]
 	}
-	return address.Unmap().WithZone("")
-}
-
-// parseAddress allows the port that some load balancers add. It returns the
-// zero Addr for anything else.
-func parseAddress(text string) netip.Addr {
-	if address, err := netip.ParseAddr(text); err == nil {
-		return address
-	}
-	withPort, _ := netip.ParseAddrPort(text)
-	return withPort.Addr()
+	return keys.Canonical(address)
 }
 
 // network names what one client controls: an IPv4 address, or an IPv6 /64.

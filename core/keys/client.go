@@ -1,5 +1,5 @@
 // Package keys says who a caller is and what it may do: API keys, tiers,
-// permissions, and the throttles on presenting a key.
+// permissions, its address, and the throttles on presenting a key.
 package keys
 
 import (

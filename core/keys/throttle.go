@@ -65,7 +65,7 @@ func (t *Throttle) Authenticate(secret string, source netip.Addr) (*Client, erro
 	if secret == "" {
 		return nil, ErrMissing
 	}
-	source = canonical(source)
+	source = Canonical(source)
 	if wait := t.guesses.wait(source); wait > 0 {
 		return nil, throttled("", wait)
 	}
@@ -89,7 +89,7 @@ const unguessable = 32
 // It is for callers that must get in during a flood from their own address. A
 // short key does not pass a lockout, or it could be guessed without end.
 func (t *Throttle) Exempt(secret string, source netip.Addr, needs Permission) (*Client, bool) {
-	if len(secret) < unguessable && t.guesses.wait(canonical(source)) > 0 {
+	if len(secret) < unguessable && t.guesses.wait(Canonical(source)) > 0 {
 		return nil, false
 	}
 	if client, known := t.ring.Authenticate(secret); known && client.May(needs) {
@@ -97,8 +97,6 @@ func (t *Throttle) Exempt(secret string, source netip.Addr, needs Permission) (*
 	}
 	return nil, false
 }
-
-func canonical(source netip.Addr) netip.Addr { return source.Unmap().WithZone("") }
 
 func throttled(tenant Tenant, wait time.Duration) error {
 	return &ThrottledError{Tenant: tenant, RetrySeconds: core.RetrySeconds(wait)}

@@ -94,7 +94,7 @@ func (r *Route) Lacks(client *keys.Client) string {
 	switch {
 	case !client.May(keys.Gateway):
 		return keys.Gateway.String()
-	case r.Scope != "" && !slices.Contains(client.Scopes, r.Scope):
+	case r.Scope != "" && !client.HasScope(r.Scope):
 		return "scope " + r.Scope
 	case client.Tier < r.MinTier:
 		return "tier " + r.MinTier.String()
