@@ -19,13 +19,6 @@ const (
 	dataAttribute     = "rec"
 )
 
-// unreadable stands for the revision of an item that has none, so that the item
-// exists and can be replaced.
-const unreadable store.Revision = "?"
-
-// never is the expiry of an item that has none, since DynamoDB keeps it for good.
-var never = time.Date(2200, time.January, 1, 0, 0, 0, 0, time.UTC)
-
 type item = map[string]types.AttributeValue
 
 func text[T ~string](s T) types.AttributeValue { return &types.AttributeValueMemberS{Value: string(s)} }
@@ -42,11 +35,10 @@ func keyItem(key store.Key) item { return item{KeyAttribute: text(key)} }
 func keyOf(it item) store.Key { return store.Key(textOf(it[KeyAttribute])) }
 
 func itemOf(write store.Write) item {
-	expires := write.Record.Expires.Add(time.Second - 1).Unix()
 	return item{
 		KeyAttribute:      text(write.Key),
 		revisionAttribute: text(write.Record.Revision),
-		ExpiryAttribute:   &types.AttributeValueMemberN{Value: strconv.FormatInt(expires, 10)},
+		ExpiryAttribute:   &types.AttributeValueMemberN{Value: strconv.FormatInt(write.Record.ExpiresUnix(), 10)},
 		dataAttribute:     &types.AttributeValueMemberB{Value: write.Record.Data},
 	}
 }
@@ -67,7 +59,7 @@ func recordOf(it item) store.Record {
 		return record
 	}
 	if !record.Exists() {
-		record.Revision = unreadable
+		record.Revision = store.Unreadable
 	}
 	// A later Gate may lay its items out differently, and they must be left alone.
 	if _, err := record.Open(); !errors.Is(err, store.ErrNewerFormat) {
@@ -79,11 +71,11 @@ func recordOf(it item) store.Record {
 func expiryOf(value types.AttributeValue) (expires time.Time, ok bool) {
 	number, ok := value.(*types.AttributeValueMemberN)
 	if !ok {
-		return never, false
+		return store.Never, false
 	}
 	seconds, err := strconv.ParseInt(number.Value, 10, 64)
 	if err != nil {
-		return never, false
+		return store.Never, false
 	}
 	return time.Unix(seconds, 0), true
 }
@@ -94,7 +86,7 @@ func conditionFor(expect store.Revision) (condition string, values item) {
 	switch expect {
 	case store.Absent:
 		return "attribute_not_exists(" + KeyAttribute + ")", nil
-	case unreadable:
+	case store.Unreadable:
 		return "attribute_exists(" + KeyAttribute + ") AND (NOT attribute_type(" + revisionAttribute + ", :s) OR " +
 				revisionAttribute + " = :empty OR " + matches + ")",
 			item{":s": text(types.ScalarAttributeTypeS), ":empty": text(""), ":r": text(expect)}

@@ -22,15 +22,13 @@ const (
 func (e *entry) launch() {
 	if e.chore = true; !e.flying {
 		e.flying, e.sent = true, e.limiter.now()
-		e.limiter.flights.Add(1)
-		go e.fly()
+		e.limiter.flights.Go(e.fly)
 	}
 }
 
 // fly talks to the store until nobody waits and no chore is left. It holds the
 // lock except during a call, and outlives callers that give up.
 func (e *entry) fly() {
-	defer e.limiter.flights.Add(-1)
 	e.mu.Lock()
 	defer e.mu.Unlock()
 

@@ -40,7 +40,7 @@ type Limiter struct {
 	store   *store.Guard
 	config  Config
 	entries *otter.Cache[recordID, *entry]
-	flights atomic.Int64
+	flights store.Background
 	closed  atomic.Bool
 }
 
@@ -156,14 +156,9 @@ const closingFlights = 128
 // are still right, but lease nothing.
 func (l *Limiter) Close(ctx context.Context) {
 	l.closed.Store(true)
-	landed := func(most int64) {
-		for l.flights.Load() > most && store.Pause(ctx, time.Millisecond, time.Millisecond) == nil {
-			continue
-		}
-	}
 	for e := range l.entries.Values() {
 		e.retire()
-		landed(closingFlights)
+		l.flights.WaitForAllBut(ctx, closingFlights)
 	}
-	landed(0)
+	l.flights.Wait(ctx)
 }

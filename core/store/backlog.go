@@ -43,14 +43,17 @@ func (g *Guard) Insist(ctx context.Context, try func(context.Context) error) {
 		return
 	}
 	shortest := g.Timeout() / 10
-	for wait := shortest; Pause(g.backlog.open, wait/2, wait) == nil; wait = min(2*wait, g.Timeout()) {
-		for ; g.pay(ctx, d); wait = shortest {
+	wait := shortest
+	for Pause(g.backlog.open, wait/2, wait) == nil {
+		for g.pay(ctx, d) {
+			wait = shortest
 			var more bool
 			if d, more = g.backlog.next(); !more {
 				return
 			}
 		}
 		d = g.backlog.rotate(d)
+		wait = min(2*wait, g.Timeout())
 	}
 }
 

@@ -136,8 +136,9 @@ var errNoVerdict = errors.New("no verdict")
 
 // call takes send through the bulkhead and the breaker.
 func (g *Guard) call(ctx context.Context, send func(context.Context) error) error {
+	queueFull := g.admitted.Add(1) > int64(cap(g.slots)*(1+queuePerSlot))
 	defer g.admitted.Add(-1)
-	if g.admitted.Add(1) > int64(cap(g.slots)*(1+queuePerSlot)) || !g.enter(ctx) {
+	if queueFull || !g.enter(ctx) {
 		g.Stats.Shed.Add(1)
 		return ErrBulkheadFull
 	}

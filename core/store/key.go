@@ -56,15 +56,3 @@ func (k Key) Kind() Kind {
 	kind, _, _ := strings.Cut(string(k), "/")
 	return Kind(kind)
 }
-
-// Parts returns the parts that the key was built with, for showing to people.
-// Those of a long key stop short, and the last ends in the hash.
-func (k Key) Parts() []string {
-	parts := strings.Split(string(k), "/")[1:]
-	for i, part := range parts {
-		if plain, err := url.PathUnescape(part); err == nil {
-			parts[i] = plain
-		}
-	}
-	return parts
-}

@@ -3,9 +3,10 @@ package store
 import (
 	"encoding/binary"
 	"fmt"
+	"time"
 )
 
-// An Encoder builds a record's payload from integers and strings.
+// An Encoder builds a record's payload from integers, strings and times.
 type Encoder []byte
 
 // Int appends an integer.
@@ -68,3 +69,15 @@ func (d *Decoder) fail(cause string) {
 	}
 	d.rest = nil
 }
+
+// maxMillis is the end of the year 9999.
+const maxMillis = 253402300799999
+
+// Time appends an instant from 1970 on, to the millisecond.
+func (e *Encoder) Time(t time.Time) { e.Int(t.UnixMilli()) }
+
+// Time reads an instant, in UTC.
+func (d *Decoder) Time() time.Time { return time.UnixMilli(d.Int(0, maxMillis)).UTC() }
+
+// Storable returns t as it will be read back from a record.
+func Storable(t time.Time) time.Time { return time.UnixMilli(t.UnixMilli()).UTC() }

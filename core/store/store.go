@@ -1,7 +1,3 @@
-// Package store is the contract between Gate's decisions and whatever keeps
-// their records: read some, and swap some if their revisions still stand. It
-// also holds what every user of a store needs: record names, the envelope
-// around stored bytes, and the Guard against a store that misbehaves.
 package store
 
 import (
@@ -13,6 +9,10 @@ import (
 
 // MaxWrites is the most records that one Swap may write.
 const MaxWrites = 100
+
+// Grace is how long a record is kept past its end, so that the store never
+// deletes one that a replica with a slow clock still counts on.
+const Grace = 10 * time.Minute
 
 // A Store is one table of records. It is safe for concurrent use.
 //
@@ -43,6 +43,14 @@ type Revision string
 // Absent is the revision of a record that does not exist.
 const Absent Revision = ""
 
+// Unreadable is the revision that a store gives a record whose own is damaged,
+// so that the record exists and can be replaced.
+const Unreadable Revision = "?"
+
+// Never is the expiry that a store gives a record whose own is damaged. One that
+// read as expired would be a full allowance.
+var Never = time.Date(2200, time.January, 1, 0, 0, 0, 0, time.UTC)
+
 // A Record is what a store holds under one key. Its Data is never modified.
 type Record struct {
 	Revision Revision
@@ -52,6 +60,9 @@ type Record struct {
 
 // Exists reports whether the store held anything under the key.
 func (r Record) Exists() bool { return r.Revision != Absent }
+
+// ExpiresUnix is the expiry as stores keep it: in epoch seconds, rounded up.
+func (r Record) ExpiresUnix() int64 { return r.Expires.Add(time.Second - 1).Unix() }
 
 func newRevision() Revision { return Revision(rand.Text()) }
 

@@ -20,11 +20,11 @@ const (
 
 // damaged is what an unreadable value holds: a record that exists, is corrupt,
 // does not expire and can be replaced.
-var damaged = store.Record{Revision: "?", Expires: time.Date(2200, time.January, 1, 0, 0, 0, 0, time.UTC)}
+var damaged = store.Record{Revision: store.Unreadable, Expires: store.Never}
 
 func encode(record store.Record) []byte {
 	value := make([]byte, 0, revisionAt+len(record.Revision)+checksumSize+len(record.Data))
-	value = binary.BigEndian.AppendUint64(value, uint64(record.Expires.Add(time.Second-1).Unix()))
+	value = binary.BigEndian.AppendUint64(value, uint64(record.ExpiresUnix()))
 	value = append(append(value, byte(len(record.Revision))), record.Revision...)
 	value = binary.BigEndian.AppendUint32(value, crc32.ChecksumIEEE(value))
 	return append(value, record.Data...)

@@ -7,21 +7,6 @@ import (
 	"time"
 )
 
-// maxHeadStart is ample for an answer to reach a caller on the same network.
-const maxHeadStart = 50 * time.Millisecond
-
-// Patience says how long a caller can wait for the store: limit at most, and
-// short enough of its own deadline that an answer without the store still
-// reaches it in time.
-func Patience(ctx context.Context, limit time.Duration) time.Duration {
-	deadline, ok := ctx.Deadline()
-	if !ok {
-		return limit
-	}
-	left := time.Until(deadline)
-	return min(limit, left-min(left/5, maxHeadStart))
-}
-
 // Random returns a number from 0 to n-1, for jitter and IDs. It draws from
 // crypto/rand because a test can seed that, and so replay a whole run.
 func Random[T ~int64](n T) T {

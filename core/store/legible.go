@@ -3,6 +3,7 @@ package store
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"net/url"
 	"strings"
 )
 
@@ -19,6 +20,18 @@ func ParseKey(text string) (Key, bool) {
 
 func printable(text string) bool {
 	return !strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' })
+}
+
+// Parts returns the parts that the key was built with, for showing to people.
+// Those of a long key stop short, and the last ends in the hash.
+func (k Key) Parts() []string {
+	parts := strings.Split(string(k), "/")[1:]
+	for i, part := range parts {
+		if plain, err := url.PathUnescape(part); err == nil {
+			parts[i] = plain
+		}
+	}
+	return parts
 }
 
 // Hashed reports whether the key was too long to keep whole.
