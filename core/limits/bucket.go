@@ -46,7 +46,8 @@ func (k *leak) wait(amount int64) time.Duration {
 func mulAddDiv(a, b, c, d, most int64) (quotient, remainder int64) {
 	high, low := bits.Mul64(uint64(a), uint64(b))
 	low, carry := bits.Add64(low, uint64(c), 0)
-	if high += carry; high >= uint64(d) {
+	high += carry
+	if high >= uint64(d) {
 		return most, 0
 	}
 	q, r := bits.Div64(high, low, uint64(d))
@@ -88,7 +89,8 @@ func (s *state) undoLeaky(r receipt) {
 		return
 	}
 	credit := r.cost - drained
-	if part = s.leak.part - part; part < 0 {
+	part = s.leak.part - part
+	if part < 0 {
 		credit, part = credit-1, part+int64(s.leak.period)
 	}
 	s.leakBy(credit, part)

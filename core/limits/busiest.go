@@ -26,7 +26,8 @@ type counts struct{ checks, refused uint32 }
 // current returns the counts for the minute that holds now.
 func (t *tally) current(now instant) *counts {
 	if minute := now.truncate(time.Minute); minute != t.minute {
-		if t.last = t.this; minute != t.minute.add(time.Minute) {
+		t.last = t.this
+		if minute != t.minute.add(time.Minute) {
 			t.last = counts{}
 		}
 		t.minute, t.this = minute, counts{}

@@ -33,18 +33,18 @@ func (l *Limiter) CheckMany(ctx context.Context, checks []Check, buf []Result) [
 	results := slices.Grow(buf[:0], len(checks))[:len(checks)]
 	clear(results)
 	now := l.now()
-	var sunk []uint16
+	var sunk []uint16 // the groups in which a check has been refused
 	if len(checks) > 1 {
 		sunk = l.refuseDryGroups(checks, results, now)
 	}
 	var waiters []*waiter
 	for i, check := range checks {
 		if !results[i].At.IsZero() {
-			continue
+			continue // refused already
 		}
 		check.Cost = max(-maxCost, min(check.Cost, maxCost))
 		if check.Cost > 0 && slices.Contains(sunk, check.Group) {
-			check.Cost = 0
+			check.Cost = 0 // it only looks
 		}
 		if w := l.entry(&check).begin(&check, now, waiters, &results[i].Decision); w != nil {
 			w.index, waiters = i, append(waiters, w)
@@ -70,7 +70,8 @@ func (e *entry) begin(c *Check, now instant, earlier []*waiter, into *Decision) 
 	if c.Cost > 0 && !c.NoLease {
 		e.demand.note(c.Cost, now)
 	}
-	if !slices.ContainsFunc(earlier, func(w *waiter) bool { return w.entry == e }) {
+	behind := slices.ContainsFunc(earlier, func(w *waiter) bool { return w.entry == e })
+	if !behind {
 		var ok bool
 		if *into, ok = e.recall(c, now, e.trusts(now)); ok {
 			return nil
@@ -120,7 +121,7 @@ func (l *Limiter) refuseDryGroups(checks []Check, results []Result, now instant)
 func (e *entry) refuseIfDry(c *Check, now instant) (Decision, bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if !e.trusts(now) || e.broken || e.lease.live(c.Limit, now) && e.lease.left >= c.Cost {
+	if !e.trusts(now) || e.broken || e.lease.covers(c, now) {
 		return Decision{}, false
 	}
 	d, refused := e.recall(c, now, true)

@@ -45,8 +45,8 @@ type entry struct {
 	failedAt instant // zero once the store has answered again
 
 	broken    bool // the view repairs the record, and has yet to be written
-	flying    bool
-	swapping  bool
+	flying    bool // a flight is running
+	swapping  bool // and its swap is on the way
 	chore     bool // a flight is wanted even if nobody waits
 	wantLease bool // the next swap should lease if demand calls for it
 	retrying  bool // a timer will ask again about a lease that a failure left unsettled
@@ -88,9 +88,13 @@ func (e *entry) trusts(now instant) bool {
 	if e.seen == 0 {
 		return false
 	}
-	return now.within(maxViewAge, e.seen) || now.within(maxViewAge, e.failedAt) ||
-		e.flying && now.since(e.sent) > overdue
+	storeFailed := now.within(maxViewAge, e.failedAt)
+	storeSlow := e.flying && now.since(e.sent) > overdue
+	return e.recent(now) || storeFailed || storeSlow
 }
+
+// recent reports whether the store has shown the record within maxViewAge.
+func (e *entry) recent(now instant) bool { return now.within(maxViewAge, e.seen) }
 
 // recall answers a check from memory if it can: from the lease, or by refusing
 // a dry key. Only a trusted view refuses or gives fresh figures.
@@ -99,7 +103,8 @@ func (e *entry) recall(c *Check, now instant, trusted bool) (Decision, bool) {
 		return Decision{}, false
 	}
 	e.advance(c.Limit, now)
-	if h := e.lease; c.Cost > 0 && h.live(c.Limit, now) && h.left >= c.Cost && (trusted || !c.Fresh) {
+	freshEnough := trusted || !c.Fresh
+	if h := e.lease; c.Cost > 0 && freshEnough && h.covers(c, now) {
 		h.left -= c.Cost
 		e.limiter.Stats.LeaseHits.Add(1)
 		if h.dueForRenewal(now) && !e.dry(now) {
@@ -129,7 +134,7 @@ func (e *entry) recallUnchanged(c *Check, now instant) (Decision, bool) {
 		return s.look(now), true
 	}
 	need := e.need(&e.view, c, now)
-	if s.free >= need || c.Limit.ChargeRefusals && s.free >= 0 || e.leaseBlocks(s, need) {
+	if s.charges(need) || e.leaseBlocks(s, need) {
 		return Decision{}, false
 	}
 	e.limiter.Stats.MemoryRefusals.Add(1)
@@ -142,6 +147,7 @@ func (e *entry) leaseBlocks(s standing, need int64) bool {
 	return s.leasesBlock(need) && s.lists(e.leaseID())
 }
 
+// dry reports whether the key has lately fallen short of a check or a lease.
 func (e *entry) dry(now instant) bool { return now.within(maxViewAge, e.dryAt) }
 
 func (e *entry) noteDry(cost int64, now instant) {
@@ -167,6 +173,7 @@ func (e *entry) need(s *state, c *Check, now instant) int64 {
 	return max(c.Cost, min(share, soon))
 }
 
+// keepFresh reads the record in the background before the view grows too old.
 func (e *entry) keepFresh(now instant) {
 	if !e.flying && !now.within(refreshAge, e.seen) && !now.within(overdue, e.sent) {
 		e.launch()
@@ -188,7 +195,8 @@ func (e *entry) putBack(c *Check, r receipt, now instant) (Decision, bool) {
 func (e *entry) handBack() {
 	if h := e.lease; h != nil {
 		h.stopTimer()
-		if h.frozen = true; h.left > 0 && e.view.lists(h.id) {
+		h.frozen = true
+		if h.left > 0 && e.view.lists(h.id) {
 			e.launch()
 		}
 	}

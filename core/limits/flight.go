@@ -20,7 +20,8 @@ const (
 // launch asks for a store call. A key has one flight at a time, and the flight
 // one call at a time.
 func (e *entry) launch() {
-	if e.chore = true; !e.flying {
+	e.chore = true
+	if !e.flying {
 		e.flying, e.sent = true, e.limiter.now()
 		e.limiter.flights.Go(e.fly)
 	}
@@ -33,7 +34,8 @@ func (e *entry) fly() {
 	defer e.mu.Unlock()
 
 	informed := false // the last call showed the record
-	for streak := 0; e.serveFromMemory(informed) || e.chore; {
+	streak := 0       // swaps won back to back
+	for e.serveFromMemory(informed) || e.chore {
 		if streak == maxStreak {
 			streak = 0
 			roundTrip := e.limiter.store.RoundTrip()
@@ -42,20 +44,24 @@ func (e *entry) fly() {
 		}
 		e.chore = false
 		now, batch := e.limiter.now(), len(e.waiting)
-		if e.failedAt != 0 && (e.lease != nil || e.offer != nil) || !informed && e.risksLease(now) {
+		leaseInDoubt := e.failedAt != 0 && (e.lease != nil || e.offer != nil)
+		if leaseInDoubt || !informed && e.risksLease(now) {
 			// Learn what became of a failed swap, and that the store answers,
 			// before giving up a lease for the next.
 			informed = e.read(batch, now)
 			continue
 		}
-		switch p := e.plan(now); {
+		p := e.plan(now)
+		nothingToAsk := batch == 0 && now.within(refreshAge, e.seen)
+		switch {
 		case p.changed:
-			if informed = e.swap(p, now); informed && !e.chore {
+			informed = e.swap(p, now)
+			if informed && !e.chore { // a lost swap leaves a chore
 				streak++
 			} else {
 				streak = 0
 			}
-		case informed || now.within(refreshAge, e.seen) && batch == 0:
+		case informed || nothingToAsk:
 			e.wantLease = false
 			e.deliver(p.answers, now)
 		default:
@@ -69,7 +75,7 @@ func (e *entry) fly() {
 // recent sign that the store can replace it.
 func (e *entry) risksLease(now instant) bool {
 	h := e.lease
-	return h != nil && h.live(h.limit, now) && !now.within(maxViewAge, e.seen) && !e.keepsLease(now)
+	return h != nil && h.live(h.limit, now) && !e.recent(now) && !e.keepsLease(now)
 }
 
 func (e *entry) unlocked(f func()) {
@@ -85,7 +91,7 @@ func (e *entry) serveFromMemory(informed bool) bool {
 	now := e.limiter.now()
 	for len(e.waiting) > 0 && e.waiting[0].errand == spend {
 		w := e.waiting[0]
-		d, ok := e.recall(&w.check, now, informed || now.within(maxViewAge, e.seen))
+		d, ok := e.recall(&w.check, now, informed || e.recent(now))
 		if !ok {
 			break
 		}
@@ -95,6 +101,7 @@ func (e *entry) serveFromMemory(informed bool) bool {
 	return len(e.waiting) > 0
 }
 
+// read refreshes the view. If it cannot, the first batch waiters fail.
 func (e *entry) read(batch int, now instant) (informed bool) {
 	var records []store.Record
 	var err error
@@ -111,6 +118,7 @@ func (e *entry) read(batch int, now instant) (informed bool) {
 	return true
 }
 
+// swap tries once to write a plan. Its waiters are answered unless it loses.
 func (e *entry) swap(p plan, now instant) (informed bool) {
 	write := store.Write{Key: e.id.storeKey(), Expect: e.revision, Record: p.next.record(e.limit)}
 	wantedLease := e.wantLease
@@ -128,11 +136,13 @@ func (e *entry) swap(p plan, now instant) (informed bool) {
 		err = e.learn(lost.Current[write.Key], now)
 	}
 	batch := e.waiting[:len(p.answers)]
+	// A record that lists the offer proves that an unanswered send landed.
+	landed := !isLost || p.offer != nil && e.leaseID() == p.offer.id
 	switch {
 	case err != nil:
 		e.fail(len(batch), err)
 		return false
-	case !isLost || p.offer != nil && e.leaseID() == p.offer.id: // the lease proves that an unanswered send landed
+	case landed:
 		e.demand.short = span{since: now}
 		e.deliver(p.answers, now)
 	default:
@@ -187,7 +197,8 @@ func (e *entry) offered() int64 {
 // hold replaces the lease, and arranges to hand the new one back at its end.
 func (e *entry) hold(h *holding) {
 	e.lease.stopTimer()
-	switch e.lease = h; {
+	e.lease = h
+	switch {
 	case h == nil:
 	case e.retired:
 		e.handBack()
@@ -224,7 +235,8 @@ func (e *entry) fail(batch int, err error) {
 	if !e.retrying && e.owed(now) {
 		e.retrying = true
 		e.after(retryHandBack, func() {
-			if e.retrying = false; e.owed(e.limiter.now()) {
+			e.retrying = false
+			if e.owed(e.limiter.now()) {
 				e.launch()
 			}
 		})
@@ -234,8 +246,9 @@ func (e *entry) fail(batch int, err error) {
 // owed reports whether the record may hold allowance for this replica that it
 // will not spend, and can still hand back.
 func (e *entry) owed(now instant) bool {
-	inTime := func(h *holding) bool { return h.left > 0 && now < h.until.add(handBackGrace) }
-	return !e.retired && (e.lease != nil && e.lease.frozen && inTime(e.lease) || e.offer != nil && inTime(&e.offer.holding))
+	ofLease := e.lease != nil && e.lease.frozen && e.lease.returnable(now)
+	ofOffer := e.offer != nil && e.offer.returnable(now)
+	return !e.retired && (ofLease || ofOffer)
 }
 
 // after calls f later, with the lock held.
@@ -249,7 +262,7 @@ func (e *entry) after(d time.Duration, f func()) *time.Timer {
 
 // withoutStore lets a live lease or a dry view answer, however old the view.
 func (e *entry) withoutStore(w *waiter, now instant, err error) Result {
-	if w.errand == spend && !w.left {
+	if w.errand == spend && !w.deserted {
 		if d, ok := e.recall(&w.check, now, true); ok {
 			return Result{Decision: d}
 		}

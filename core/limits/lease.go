@@ -10,9 +10,6 @@ const (
 	maxLeases    = 16
 	maxLeaseLife = time.Minute
 	maxLeaseID   = 1<<48 - 1 // seven stored bytes
-	// A lease is at most this many times the last minute's demand, so that two
-	// quick checks do not tie up 5% of a day's limit.
-	maxLeaseGrowth = 32
 	// A pool this large keeps a share free for a replica that has yet to ask.
 	// A smaller one is worth more in one piece.
 	roomyPool = 256
@@ -47,9 +44,16 @@ type holding struct {
 	timer   *time.Timer
 }
 
+// live reports whether the lease may be spent under limit. A nil one may not.
 func (h *holding) live(limit Limit, now instant) bool {
 	return h != nil && !h.frozen && now < h.until && h.limit == limit
 }
+
+// covers reports whether a check can be paid from the lease.
+func (h *holding) covers(c *Check, now instant) bool { return h.live(c.Limit, now) && h.left >= c.Cost }
+
+// returnable reports whether something is left, and the record still lists it.
+func (h *holding) returnable(now instant) bool { return h.left > 0 && now < h.until.add(handBackGrace) }
 
 // credit is what handing the lease back would take off the record.
 func (h *holding) credit() int64 { return h.left + h.drained }
@@ -73,6 +77,12 @@ func (h *holding) drain(s *state, now instant) {
 	h.drained, h.leak.part = h.drained+tokens, part
 }
 
+func (h *holding) stopTimer() {
+	if h != nil && h.timer != nil {
+		h.timer.Stop()
+	}
+}
+
 // dueForRenewal says yes once.
 func (h *holding) dueForRenewal(now instant) bool {
 	if h.left > h.low && now < h.renewAt {
@@ -80,50 +90,6 @@ func (h *holding) dueForRenewal(now instant) bool {
 	}
 	h.low, h.renewAt = -1, h.until
 	return true
-}
-
-// demand estimates how fast a key is being asked for on this replica.
-type demand struct {
-	// long covers about a minute. short starts at the last write, and so sees a
-	// burst after a quiet spell.
-	long, short span
-	cost        int64 // of the latest check
-	repeated    bool
-}
-
-type span struct {
-	cost  float64
-	since instant
-}
-
-func (s span) perNanosecond(now instant) float64 {
-	return s.cost / float64(max(now.since(s.since), time.Millisecond))
-}
-
-func (d *demand) note(cost int64, now instant) {
-	if d.repeated = d.cost > 0; !d.repeated {
-		d.long.since, d.short.since = now, now
-	}
-	d.cost = cost
-	d.long.cost += float64(cost)
-	d.short.cost += float64(cost)
-}
-
-func (d *demand) perNanosecond(now instant) float64 {
-	if !now.within(maxLeaseLife, d.long.since) {
-		d.long = span{cost: d.long.perNanosecond(now) * float64(maxLeaseLife), since: now.add(-maxLeaseLife)}
-	}
-	return max(d.long.perNanosecond(now), d.short.perNanosecond(now))
-}
-
-// over is how much to lease for life: twice what is expected, or nothing if not
-// even one more check is.
-func (d *demand) over(life time.Duration, now instant) int64 {
-	expected := d.perNanosecond(now) * float64(life)
-	if !d.repeated || expected < float64(d.cost) {
-		return 0
-	}
-	return int64(min(2*expected, maxLeaseGrowth*d.long.cost, MaxCapacity))
 }
 
 // leaseLife is how long a lease taken now may last.
@@ -164,9 +130,3 @@ func (s *state) leaseShare(pool int64, own leaseID) int64 {
 }
 
 func newLeaseID() leaseID { return 1 + store.Random[leaseID](maxLeaseID) }
-
-func (h *holding) stopTimer() {
-	if h != nil && h.timer != nil {
-		h.timer.Stop()
-	}
-}

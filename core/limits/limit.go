@@ -1,5 +1,3 @@
-// Package limits holds the rate-limit algorithms, and the Limiter that keeps
-// them exact across replicas without a store call for each check.
 package limits
 
 import (
@@ -64,14 +62,16 @@ type Limit struct {
 
 // Validate returns an error for a limit that a Limiter must not be given.
 func (l Limit) Validate() error {
+	badPeriod := l.Months == 0 && (l.Period < time.Second || l.Period > MaxPeriod)
+	neverRefills := l.Refill == 0 && l.Capacity > 0
 	switch {
 	case l.Capacity < 0 || l.Capacity > MaxCapacity:
 		return fmt.Errorf("a limit must be from 0 to %d", int64(MaxCapacity))
 	case l.Algorithm != FixedWindow && (l.Months != 0 || l.ChargeRefusals):
 		return errors.New("only a fixed window can follow the calendar or charge refusals")
-	case l.Months < 0 || l.Months > MaxMonths || l.Months == 0 && (l.Period < time.Second || l.Period > MaxPeriod):
+	case l.Months < 0 || l.Months > MaxMonths || badPeriod:
 		return errors.New("a period must be from 1 second to 50 years")
-	case l.Algorithm.IsBucket() && (l.Refill < 0 || l.Refill > MaxCapacity || l.Refill == 0 && l.Capacity > 0):
+	case l.Algorithm.IsBucket() && (l.Refill < 0 || l.Refill > MaxCapacity || neverRefills):
 		return fmt.Errorf("a bucket's refill must be from 1 to %d", int64(MaxCapacity))
 	}
 	return nil

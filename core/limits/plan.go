@@ -26,7 +26,8 @@ func (e *entry) plan(now instant) plan {
 	limit := e.limit
 	if len(e.waiting) == 0 && !e.wantLease {
 		// The limit may be outdated, so let it forget nothing: the record's own rate holds.
-		if limit.Refill = 0; limit.Algorithm == SlidingWindow {
+		limit.Refill = 0
+		if limit.Algorithm == SlidingWindow {
 			limit.Period = MaxPeriod
 		}
 	}
@@ -37,9 +38,7 @@ func (e *entry) plan(now instant) plan {
 		h.frozen = true
 		p.next.release(h.limit, h.id, credit)
 		// A lease with nothing left is worth a write only if it is in someone's way.
-		p.changed = p.changed || credit > 0 || slices.ContainsFunc(e.waiting, func(w *waiter) bool {
-			return e.leaseBlocks(e.standing(&w.check), e.need(&e.view, &w.check, now))
-		})
+		p.changed = p.changed || credit > 0 || e.leaseBlocksAWaiter(now)
 		credit = 0
 	}
 	for i, w := range e.waiting {
@@ -54,12 +53,21 @@ func (e *entry) plan(now instant) plan {
 	return p
 }
 
+func (e *entry) leaseBlocksAWaiter(now instant) bool {
+	return slices.ContainsFunc(e.waiting, func(w *waiter) bool {
+		return e.leaseBlocks(e.standing(&w.check), e.need(&e.view, &w.check, now))
+	})
+}
+
 // keepsLease reports whether the lease can go on being spent during this swap.
 // It cannot if any waiter's answer might depend on what is left of it.
 func (e *entry) keepsLease(now instant) bool {
 	h := e.lease
-	if e.retired || !h.live(h.limit, now) || e.wantLease && (e.limit != h.limit || h.left > e.leaseSize(&e.view, now)) {
+	if e.retired || !h.live(h.limit, now) {
 		return false
+	}
+	if e.wantLease && (e.limit != h.limit || h.left > e.leaseSize(&e.view, now)) {
+		return false // what is left cannot move into the next lease
 	}
 	free, refundable := h.limit.Capacity-e.view.used, e.view.used-e.view.leased()
 	for _, w := range e.waiting {
@@ -68,10 +76,13 @@ func (e *entry) keepsLease(now instant) bool {
 			return false
 		case w.errand != spend, c.Cost == 0:
 		case c.Cost < 0:
-			if refundable += c.Cost; refundable < 0 {
+			refundable += c.Cost
+			if refundable < 0 {
 				return false
 			}
-		case c.Limit != h.limit && c.Within != h.limit.Capacity, e.need(&e.view, c, now) > free:
+		case c.Limit != h.limit && c.Within != h.limit.Capacity:
+			return false // it is neither under the lease's limit nor within it
+		case e.need(&e.view, c, now) > free:
 			return false
 		default:
 			free -= c.Cost
@@ -101,13 +112,13 @@ func (e *entry) decide(s *state, w *waiter, credit int64, now instant) Decision 
 }
 
 func (e *entry) decideSpend(s *state, c *Check, credit int64, now instant) Decision {
-	free, need := s.standing(c, e.leaseID(), credit).free, e.need(s, c, now)
-	charged := free >= need || c.Limit.ChargeRefusals && free >= 0
+	before, need := s.standing(c, e.leaseID(), credit), e.need(s, c, now)
+	charged := before.charges(need)
 	if charged {
 		s.charge(c.Limit, c.Cost, s.at)
 	}
 	after := s.standing(c, e.leaseID(), credit)
-	if free < need {
+	if before.free < need {
 		d := after.refuse(need, now)
 		d.Charged = charged
 		return d
@@ -146,8 +157,10 @@ func (e *entry) planLease(p *plan, now instant) {
 		fresh = 0
 	}
 	extends := kept.left > 0 && end.since(kept.end) > life/2
-	worthASwap := !dry && fresh > 0 && fresh >= size/4 || extends
-	if !p.changed && !worthASwap || end <= s.at || kept.id == 0 && len(s.leases) >= maxLeases {
+	grows := !dry && fresh > 0 && fresh >= size/4
+	worthWriting := p.changed || extends || grows
+	hasPlace := kept.id != 0 || len(s.leases) < maxLeases
+	if !worthWriting || !hasPlace || end <= s.at {
 		return
 	}
 

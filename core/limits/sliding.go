@@ -69,7 +69,8 @@ func (s *state) unbook(limit Limit, end instant, cost int64) int64 {
 	}
 	cost = max(0, min(cost, spare))
 	s.used -= cost
-	if s.slots[i].cost -= cost; s.slots[i].cost == 0 {
+	s.slots[i].cost -= cost
+	if s.slots[i].cost == 0 {
 		s.slots = slices.Delete(s.slots, i, i+1)
 	}
 	return cost

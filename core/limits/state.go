@@ -5,20 +5,6 @@ import (
 	"time"
 )
 
-// An instant is Unix time in nanoseconds.
-type instant int64
-
-func instantOf(t time.Time) instant { return instant(t.UnixNano()) }
-
-func (t instant) add(d time.Duration) instant      { return t + instant(d) }
-func (t instant) since(u instant) time.Duration    { return time.Duration(t - u) }
-func (t instant) truncate(d time.Duration) instant { return t - t%instant(d) }
-func (t instant) time() time.Time                  { return time.Unix(0, int64(t)) }
-
-// within reports whether t is less than d after from. A clock that has stepped
-// back says no.
-func (t instant) within(d time.Duration, from instant) bool { return t >= from && t.since(from) < d }
-
 const (
 	// maxCost is above any total that a refund could find, and so far below the
 	// end of int64 that a total just over MaxCapacity can take it.
@@ -107,7 +93,8 @@ func (s *state) redate(limit Limit, by time.Duration) {
 	for i := range s.slots {
 		s.slots[i].end = s.slots[i].end.add(by)
 	}
-	if s.at = s.at.add(by); limit.Algorithm == FixedWindow {
+	s.at = s.at.add(by)
+	if limit.Algorithm == FixedWindow {
 		s.edge = limit.windowEnd(s.at)
 	}
 }
@@ -195,7 +182,8 @@ func (s *state) release(limit Limit, id leaseID, left int64) {
 	}
 	ended := s.leases[i]
 	s.leases = slices.Delete(s.leases, i, i+1)
-	if left = min(left, ended.amount); limit.Algorithm == SlidingWindow {
+	left = min(left, ended.amount)
+	if limit.Algorithm == SlidingWindow {
 		s.unbook(limit, limit.slotEnd(ended.end-1), left)
 	} else {
 		s.refund(limit, left)

@@ -18,6 +18,7 @@ const (
 // ErrOverloaded fails a check at once. Any other error is the store's.
 var ErrOverloaded = errors.New("too many checks are waiting on this key")
 
+// An errand is what a waiter wants of the next swap.
 type errand uint8
 
 const (
@@ -35,11 +36,17 @@ type waiter struct {
 	receipt receipt
 	index   int // in the caller's results
 
-	losses int
-	left   bool // its caller has stopped waiting
-	result Result
-	done   chan struct{}
+	losses   int
+	deserted bool // its caller has stopped waiting
+	result   Result
+	done     chan struct{}
 }
+
+// charges reports whether w asks to add to what is used.
+func (w *waiter) charges() bool { return w.errand == spend && w.check.Cost > 0 }
+
+// credits reports whether w asks to take a cost off what is used.
+func (w *waiter) credits() bool { return w.errand == giveBack || w.errand == spend && w.check.Cost < 0 }
 
 // enqueue puts w in line for the store. The lock is held.
 func (e *entry) enqueue(w *waiter) *waiter {
@@ -49,7 +56,7 @@ func (e *entry) enqueue(w *waiter) *waiter {
 		return w
 	}
 	e.waiting = append(e.waiting, w)
-	leasable := w.errand == spend && w.check.Cost > 0 && !w.check.NoLease
+	leasable := w.charges() && !w.check.NoLease
 	if leasable || !e.wantLease {
 		e.limit, e.wantLease = w.check.Limit, leasable
 	}
@@ -67,14 +74,15 @@ func (w *waiter) answer(r Result) {
 // forgotten reports whether w can be dropped unanswered. Refunds, and costs
 // that count even when refused, are recorded though nobody waits.
 func (w *waiter) forgotten() bool {
-	return w.left && (w.errand == settled || w.errand == spend && w.check.Cost >= 0 && !w.check.Limit.ChargeRefusals)
+	onlyForCaller := w.errand == spend && w.check.Cost >= 0 && !w.check.Limit.ChargeRefusals
+	return w.deserted && (w.errand == settled || onlyForCaller)
 }
 
 // lose notes a lost swap. If an earlier send of it may have been applied, a
 // charge can safely be made again and a refund cannot.
 func (w *waiter) lose(mayHaveApplied bool) {
 	w.losses++
-	if mayHaveApplied && (w.errand == giveBack || w.errand == spend && w.check.Cost < 0) {
+	if mayHaveApplied && w.credits() {
 		w.errand = settled
 	}
 }
@@ -91,11 +99,12 @@ func (w *waiter) leave() Result {
 	}
 	now := e.limiter.now()
 	result := e.withoutStore(w, now, store.ErrTimeout)
-	if result.Err != nil && w.errand == spend && w.check.Cost > 0 && w.losses >= contendedAfter {
+	if result.Err != nil && w.charges() && w.losses >= contendedAfter {
 		result = Result{Decision: e.standing(&w.check).allow()}
 		result.Allowed, result.RetryAfter = false, time.Second
 	}
-	if w.left = true; result.Err == nil && w.errand == spend {
+	w.deserted = true
+	if result.Err == nil && w.errand == spend {
 		w.errand = settled // answered, so a later swap must not charge it
 	}
 	return result

@@ -23,6 +23,12 @@ func (s *state) standing(c *Check, own leaseID, credit int64) standing {
 	return st
 }
 
+// charges reports whether a check is charged: it fits, or refusals are charged
+// and the limit has yet to be crossed.
+func (s standing) charges(need int64) bool {
+	return s.free >= need || s.limit.ChargeRefusals && s.free >= 0
+}
+
 func (s standing) allow() Decision {
 	used := max(0, s.used-s.unspent)
 	return Decision{
