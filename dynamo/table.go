@@ -49,7 +49,8 @@ func (s *Store) CreateTable(ctx context.Context) (created bool, err error) {
 		KeySchema:            []types.KeySchemaElement{{AttributeName: new(KeyAttribute), KeyType: types.KeyTypeHash}},
 		AttributeDefinitions: []types.AttributeDefinition{{AttributeName: new(KeyAttribute), AttributeType: types.ScalarAttributeTypeS}},
 	}, withRetries)
-	if created = err == nil; !created && !is[*types.ResourceInUseException](err) {
+	created = err == nil
+	if !created && !is[*types.ResourceInUseException](err) {
 		return false, fmt.Errorf("creating table %s: %w", s.table, err)
 	}
 	waiter := dynamodb.NewTableExistsWaiter(s.client, func(options *dynamodb.TableExistsWaiterOptions) {

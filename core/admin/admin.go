@@ -105,7 +105,8 @@ func (s *Service) Reset(ctx context.Context, by Caller, q Query) ([]Record, erro
 		} else {
 			err = s.resetAllowances(ctx, views)
 		}
-		if s.audit(by, record, err); err != nil {
+		s.audit(by, record, err)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -138,7 +139,8 @@ func (s *Service) Release(ctx context.Context, by Caller, q Query) ([]Record, er
 	default:
 		return nil, refuse(NotStuck, "%s changed meanwhile; show it again", record.Key)
 	}
-	if s.audit(by, record, err); err != nil {
+	s.audit(by, record, err)
+	if err != nil {
 		return nil, err
 	}
 	return []Record{record}, nil

@@ -35,7 +35,8 @@ func (s *Service) find(ctx context.Context, q Query, accept func(store.Key) erro
 		return nil, err
 	}
 	unfit := accept(readings[0].key)
-	if readings = slices.DeleteFunc(readings, func(r reading) bool { return accept(r.key) != nil }); len(readings) == 0 {
+	readings = slices.DeleteFunc(readings, func(r reading) bool { return accept(r.key) != nil })
+	if len(readings) == 0 {
 		return nil, unfit
 	}
 	found := make([][]Record, len(readings))
@@ -49,7 +50,8 @@ func (s *Service) find(ctx context.Context, q Query, accept func(store.Key) erro
 	if err := reads.Wait(); err != nil {
 		return nil, err
 	}
-	if found = slices.DeleteFunc(found, func(views []Record) bool { return len(views) == 0 }); len(found) == 0 {
+	found = slices.DeleteFunc(found, func(views []Record) bool { return len(views) == 0 })
+	if len(found) == 0 {
 		return nil, s.notFound(q)
 	}
 	return found, nil
@@ -68,7 +70,8 @@ func (s *Service) readings(q Query) ([]reading, error) {
 	if key, ok := store.ParseKey(q.Name); ok && kindOf(key) != 0 && (q.Tenant == "" || ownerless(key) || mayOwn(q.Tenant, key)) {
 		readings = append(readings, reading{key: key})
 	}
-	if readings = append(readings, s.named(q.Tenant, q.Name)...); len(readings) == 0 {
+	readings = append(readings, s.named(q.Tenant, q.Name)...)
+	if len(readings) == 0 {
 		return nil, refuse(Invalid, "%q is not the whole name of a record, such as bucket/acme/gateway; copy all of a log line's bucket, or give the tenant too", q.Name)
 	}
 	return readings, nil
@@ -78,9 +81,10 @@ func (s *Service) readings(q Query) ([]reading, error) {
 // could know by a name.
 func (s *Service) named(tenant keys.Tenant, name string) []reading {
 	var readings []reading
-	if own := s.routeLimits(func(bucket string, each bool) bool {
+	own := s.routeLimits(func(bucket string, each bool) bool {
 		return name == bucket || each && strings.HasPrefix(name, bucket)
-	}); len(own) > 0 {
+	})
+	if len(own) > 0 {
 		readings = append(readings, reading{key: gateway.BucketKey(tenant, name), tenant: tenant, limits: own})
 	}
 	if tenant == "" {
@@ -91,8 +95,9 @@ func (s *Service) named(tenant keys.Tenant, name string) []reading {
 	if slices.ContainsFunc(s.clients(), func(c *keys.Client) bool { return c.Tenant == tenant && c.Org == name }) {
 		scopes = append(scopes, quotas.Scope{Level: quotas.Org})
 	}
-	for _, scope := range scopes {
-		if scope.Name = name; s.config.Quotas != nil {
+	if s.config.Quotas != nil {
+		for _, scope := range scopes {
+			scope.Name = name
 			readings = append(readings, reading{key: scope.Record(), tenant: scope.Tenant, scope: &scope})
 		}
 	}

@@ -66,7 +66,8 @@ func (s *Service) scopes(r reading, owners []keys.Tenant) []quotas.Scope {
 	var scopes []quotas.Scope
 	for _, tenant := range owners {
 		for named := range s.config.Policy().Quotas {
-			if named.Tenant = tenant; named.Record() == r.key {
+			named.Tenant = tenant
+			if named.Record() == r.key {
 				return []quotas.Scope{named}
 			}
 		}

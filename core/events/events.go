@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gate/gate/core/keys"
+	"github.com/gate/gate/core/store"
 )
 
 // A Type is an event's event_type.
@@ -56,6 +57,14 @@ const (
 	RLS     Face = "rls"
 )
 
+// FaceOf returns the face whose claims and reservations live in a space.
+func FaceOf(space store.Space) Face {
+	if space == store.GatewaySpace {
+		return Gateway
+	}
+	return REST
+}
+
 // A Decision is one rate-limit check over REST. The other faces use Bus.Tally.
 type Decision struct {
 	RequestID  string      `json:"request_id"`
@@ -97,6 +106,9 @@ const (
 // An Outcome is the answer to an Action, in the API's own word for it, such as
 // new, duplicate, not_pending, allowed or quota_exceeded.
 type Outcome string
+
+// Unavailable is the Outcome of an Action that the store did not answer.
+const Unavailable Outcome = "storage_unavailable"
 
 // An Idempotency event is one call about an idempotency key.
 type Idempotency struct {

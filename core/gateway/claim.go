@@ -30,7 +30,8 @@ func (c *call) readIdempotencyKey() bool {
 		key = key[1 : len(key)-1]
 	}
 	// Envoy joins repeats with "," and puts "!" for stray bytes, so either could make two keys one.
-	if key == "" || len(key) > maxIdempotencyKey || strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' || r == ',' || r == '!' }) {
+	ambiguous := strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' || r == ',' || r == '!' })
+	if key == "" || len(key) > maxIdempotencyKey || ambiguous {
 		return c.refuse(BadRequest, fmt.Sprintf(`Idempotency-Key must be sent once, as 1 to %d printable ASCII characters without "," or "!"`, maxIdempotencyKey))
 	}
 	c.ticket.Key = strings.Clone(key)
@@ -110,7 +111,8 @@ func (c *call) claim(ctx context.Context) bool {
 	case answer.Status == idempotency.InProgress:
 		c.Outcome, c.RetrySeconds = InFlight, 1
 	case answer.Status == idempotency.OutcomeUnknown:
-		if c.Outcome = OutcomeUnknown; answer.RerunIn > 0 {
+		c.Outcome = OutcomeUnknown
+		if answer.RerunIn > 0 {
 			c.RetrySeconds = core.RetrySeconds(answer.RerunIn)
 		}
 	case answer.Status == idempotency.Conflict:
@@ -131,7 +133,8 @@ func (c *call) unclaim(ctx context.Context) {
 		return
 	}
 	// It goes on past ctx's deadline, so an error need not mean that the key is stuck.
-	if _, err := c.service.config.Claims.Fail(ctx, c.ticket.claimRef(), c.ticket.Claim); err != nil && c.Failure == nil && ctx.Err() == nil {
+	_, err := c.service.config.Claims.Fail(ctx, c.ticket.claimRef(), c.ticket.Claim)
+	if err != nil && c.Failure == nil && ctx.Err() == nil {
 		c.Failure = err
 	}
 }

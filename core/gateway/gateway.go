@@ -65,14 +65,16 @@ type call struct {
 func (s *Service) Decide(ctx context.Context, request *Request, d *Decision) {
 	*d = Decision{Shadowed: d.Shadowed[:0], KeyHeaders: d.KeyHeaders[:0]}
 	c := call{Decision: d, service: s, policy: s.config.Policy(), request: request}
-	if ok := c.route() && c.admit() && c.readIdempotencyKey() && c.readSpender() && c.charge(ctx) && c.claim(ctx); !ok {
+	ok := c.route() && c.admit() && c.readIdempotencyKey() && c.readSpender() && c.charge(ctx) && c.claim(ctx)
+	if !ok {
 		return
 	}
 	if !c.reserve(ctx) {
 		c.unclaim(ctx)
 		return
 	}
-	if d.Outcome = Allowed; !c.ticket.empty() {
+	d.Outcome = Allowed
+	if !c.ticket.empty() {
 		d.Ticket = c.ticket.Encode()
 	}
 }

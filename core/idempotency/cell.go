@@ -35,7 +35,8 @@ func (c *cell) read(ctx context.Context) error {
 
 func (c *cell) see(stored store.Record) (err error) {
 	c.revision = stored.Revision
-	if c.record, err = decodeRecord(stored); errors.Is(err, store.ErrCorrupt) {
+	c.record, err = decodeRecord(stored)
+	if errors.Is(err, store.ErrCorrupt) {
 		c.service.Stats.Corrupt.Add(1)
 		if !stored.Expires.IsZero() && stored.Expires.Before(c.service.now()) {
 			return nil // the store is free to delete it, so it blocks nothing

@@ -72,12 +72,14 @@ func (a *attempt) run(ctx context.Context) (Answer, error) {
 			return answer, nil
 		}
 		next := claimed(a.id, a.request.Fingerprint, a.ttl, now)
-		if a.expected, a.undo = a.revision, r; r.State != Unknown {
+		a.expected, a.undo = a.revision, r
+		if r.State != Unknown {
 			a.undo, _ = next.end(ending{state: Released}, now)
 		}
 		var err error
 		a.won, err = a.swap(ctx, next)
-		if a.unsure = errors.Is(err, store.ErrUnknown); err != nil {
+		a.unsure = errors.Is(err, store.ErrUnknown)
+		if err != nil {
 			return Answer{}, err
 		}
 		if a.won {
@@ -88,7 +90,8 @@ func (a *attempt) run(ctx context.Context) (Answer, error) {
 
 // replay adds the stored response to an answer.
 func (a *attempt) replay(ctx context.Context, r record, answer Answer) (Answer, error) {
-	if answer.Response = r.inline; r.inline != nil {
+	if r.inline != nil {
+		answer.Response = r.inline
 		return answer, nil
 	}
 	stored, err := a.service.store.Read(ctx, r.overflow)

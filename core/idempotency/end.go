@@ -83,7 +83,8 @@ func (c *cell) end(ctx context.Context, e ending) (Result, error) {
 // a key that no other completer has.
 func (c *cell) attach(ctx context.Context, r *record, response *Response) error {
 	e := make(store.Encoder, 0, len(response.Body)+maxInline)
-	if response.encode(&e); len(e) <= maxInline {
+	response.encode(&e)
+	if len(e) <= maxInline {
 		r.inline = response
 		return nil
 	}

@@ -63,7 +63,8 @@ func (r record) encode() store.Record {
 		e.Text(m)
 	}
 	if r.State == Completed {
-		if e.Text(string(r.overflow)); r.overflow == "" {
+		e.Text(string(r.overflow))
+		if r.overflow == "" {
 			r.inline.encode(&e)
 		}
 	}
@@ -77,7 +78,7 @@ func decodeRecord(stored store.Record) (record, error) {
 	}
 	d := store.Decode(stored)
 	r := record{Claim: Claim{
-		State:       State(d.Int(int64(Pending), int64(Unknown))), //nolint:gosec // bounded here
+		State:       State(d.Int(int64(Pending), int64(Unknown))),
 		ID:          ClaimID(d.Text()),
 		Fingerprint: Fingerprint(d.Text()),
 		FirstSeenAt: d.Time(),
@@ -89,7 +90,8 @@ func decodeRecord(stored store.Record) (record, error) {
 		r.trail = append(r.trail, d.Text())
 	}
 	if r.State == Completed {
-		if r.overflow = store.Key(d.Text()); r.overflow == "" {
+		r.overflow = store.Key(d.Text())
+		if r.overflow == "" {
 			r.inline = decodeResponse(d, r.StatusCode)
 		}
 	}

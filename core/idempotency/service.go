@@ -67,7 +67,8 @@ func detach[T any](ctx context.Context, s *Service, work func(context.Context) (
 		after(detached, <-heard)
 	})
 	o, ok := store.Await(ctx, s.store.Timeout(), done)
-	if ok = ok && ctx.Err() == nil; !ok {
+	ok = ok && ctx.Err() == nil
+	if !ok {
 		o = outcome{err: store.ErrTimeout}
 	}
 	heard <- ok

@@ -92,7 +92,8 @@ func parseEntry(label string, element json.RawMessage) entry {
 				parsed.ignored = append(parsed.ignored, written.show(other.name))
 			}
 		}
-		if parsed.faults = faults; len(faults) == 0 {
+		parsed.faults = faults
+		if len(faults) == 0 {
 			parsed.client = client
 		}
 	}

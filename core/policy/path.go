@@ -44,7 +44,8 @@ func readings(path string) []string {
 		}
 		for _, step := range steps {
 			if next := step(found[i]); !slices.Contains(found, next) {
-				if size += len(next); len(found) == maxReadings || size > maxReadingBytes {
+				size += len(next)
+				if len(found) == maxReadings || size > maxReadingBytes {
 					return nil
 				}
 				found = append(found, next)

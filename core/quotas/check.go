@@ -157,7 +157,8 @@ func (s *Service) withdraw(check *call) {
 			return err
 		}
 		s.lanes.join(c)
-		if <-c.done; c.err == nil {
+		<-c.done
+		if c.err == nil {
 			s.Stats.Withdrawn.Add(1)
 		}
 		return c.err

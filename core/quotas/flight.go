@@ -33,7 +33,8 @@ func (s *Service) fly(l *lane) {
 		if f.batch = s.lanes.take(l, tooLate); len(f.batch) == 0 {
 			return
 		}
-		if f.prune(tooLate); f.serve() > 1 {
+		f.prune(tooLate)
+		if committed := f.serve(); committed > 1 {
 			// The next batch begins with a read, which is part of the pause.
 			read := min(s.store.RoundTrip(), minPause)
 			_ = store.Pause(context.Background(), minPause-read, maxPause-read)
@@ -94,7 +95,8 @@ func (f *flight) transact() (committed int, err error) {
 		return 0, err
 	}
 	for {
-		if f.prune(f.tooLate(swapOnly)); len(f.batch) == 0 {
+		f.prune(f.tooLate(swapOnly))
+		if len(f.batch) == 0 {
 			return 0, nil
 		}
 		d := newDraft(stored, f.now())

@@ -49,13 +49,15 @@ func (ls *lanes) join(c *call) {
 			ls.byCounter[m.key] = l
 		}
 		c.joined = append(c.joined, l)
-		if l.calls++; busiest == nil || l.calls >= busiest.calls { // a tie goes to the wider level
+		l.calls++
+		if busiest == nil || l.calls >= busiest.calls { // a tie goes to the wider level
 			busiest = l
 		}
 	}
 	full := ls.calls > maxCalls || busiest.calls > maxPerCounter
 	if !full {
-		if busiest.queue = append(busiest.queue, c); !busiest.flying {
+		busiest.queue = append(busiest.queue, c)
+		if !busiest.flying {
 			busiest.flying = true
 			ls.service.background.Go(func() { ls.service.fly(busiest) })
 		}
@@ -79,14 +81,16 @@ func (ls *lanes) take(l *lane, tooLate time.Time) []*call {
 			for _, m := range c.meters {
 				counters[m.key] = true
 			}
-			if items++; items+len(counters) > store.MaxWrites {
+			items++
+			if items+len(counters) > store.MaxWrites {
 				break
 			}
 		}
 		n++
 	}
 	batch := l.queue[:n:n]
-	if l.queue = l.queue[n:]; n == 0 {
+	l.queue = l.queue[n:]
+	if n == 0 {
 		l.flying, l.queue = false, nil
 		ls.forgetIfIdle(l)
 	}
@@ -106,7 +110,8 @@ func (ls *lanes) finish(c *call, err error) {
 	}
 	c.err = err
 	heard := c.stage.CompareAndSwap(awaited, answered)
-	if c.abandon != nil && (err == nil && !heard || errors.Is(err, store.ErrUnknown)) {
+	stranded := err == nil && !heard || errors.Is(err, store.ErrUnknown)
+	if stranded && c.abandon != nil {
 		c.abandon()
 	}
 	close(c.done)

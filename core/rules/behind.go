@@ -12,9 +12,10 @@ import (
 func (s *Service) Behind(key store.Key) []Counter {
 	first := 1 // the part that holds the first entry's key
 	if prefix := s.config.KeyPrefix; prefix != "" {
-		if first++; !key.MayBe(0, prefix) {
+		if !key.MayBe(0, prefix) {
 			return nil
 		}
+		first++
 	}
 	whole, _ := key.Legible()
 	var entries []Entry

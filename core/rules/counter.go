@@ -90,8 +90,9 @@ func namesSecret(key string) bool {
 // another's masked value to share that counter.
 func mask(value string, secret bool) string {
 	const bearer = "Bearer "
-	plain := 0
-	if !secret && (len(value) < len(bearer) || !strings.EqualFold(value[:len(bearer)], bearer)) {
+	credential := secret || len(value) >= len(bearer) && strings.EqualFold(value[:len(bearer)], bearer)
+	plain := 0 // how much of it stays readable
+	if !credential {
 		if plain = strings.IndexByte(value, '?'); plain < 0 {
 			return value
 		}

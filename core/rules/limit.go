@@ -51,7 +51,8 @@ func NewLimit(r Rate) (Limit, error) {
 func newLimit(r Rate) Limit {
 	c := limits.Limit{Algorithm: r.Algorithm, Capacity: r.Count}
 	if r.Algorithm.IsBucket() {
-		if c.Refill = r.Count; r.Burst > 0 {
+		c.Refill = r.Count
+		if r.Burst > 0 {
 			c.Capacity = r.Burst
 		}
 	}
@@ -59,7 +60,8 @@ func newLimit(r Rate) Limit {
 		c.Period = unitLengths[r.Unit] * time.Duration(r.Multiplier)
 		return Limit{Rate: r, counting: c, window: strconv.FormatInt(int64(c.Period/time.Second), 10) + "s"}
 	}
-	if c.Months = int16(r.Multiplier); r.Unit == Year {
+	c.Months = int16(r.Multiplier)
+	if r.Unit == Year {
 		c.Months *= 12
 	}
 	return Limit{Rate: r, counting: c, window: strconv.Itoa(int(c.Months)) + "mo"}

@@ -62,7 +62,8 @@ func (m *meter) adopt(set *Set) *metered {
 	unmatched := map[string]*atomic.Uint64{}
 	for name, d := range set.domains {
 		owners[Labels{Domain: name, Key1: overrideLabel}], owners[Labels{Domain: name, Key1: overflowLabel}] = true, true
-		if unmatched[name] = m.unmatched[name]; unmatched[name] == nil {
+		unmatched[name] = m.unmatched[name]
+		if unmatched[name] == nil {
 			unmatched[name] = new(atomic.Uint64)
 		}
 		live.unmatched[d.index] = unmatched[name]

@@ -61,7 +61,8 @@ func (s *Series) count(status *Status, nearRatio float64) {
 	if status.Charged {
 		cost = min(cost, status.Used-capacity)
 	}
-	if s.Over.add(cost); status.Rule.Shadow {
+	s.Over.add(cost)
+	if status.Rule.Shadow {
 		s.Shadow.add(cost)
 	}
 }

@@ -66,7 +66,9 @@ func (s *Service) Decide(ctx context.Context, r *Request, v *Verdict) {
 	case r.TooLarge:
 		v.Reason = TooLarge
 	default:
-		if s.plan(d, r, v, s.matchAll(live, d, r, v)); len(v.checks) > MaxCounters {
+		replaced := s.matchAll(live, d, r, v)
+		s.plan(d, r, v, replaced)
+		if len(v.checks) > MaxCounters {
 			v.Statuses, v.Reason = v.Statuses[:0], TooLarge
 			break
 		}
@@ -178,7 +180,9 @@ func (s *Service) recheckSpared(ctx context.Context, v *Verdict) {
 	var checks []limits.Check
 	var places []int
 	for i := range v.checks {
-		if check, result := &v.checks[i], &v.results[i]; check.Group != 0 && result.Allowed && !result.Charged && result.Remaining < check.Cost {
+		check, result := &v.checks[i], &v.results[i]
+		spared := check.Group != 0 && result.Allowed && !result.Charged
+		if spared && result.Remaining < check.Cost {
 			checks, places = append(checks, *check), append(places, i)
 			checks[len(checks)-1].Group = 0
 		}
@@ -201,12 +205,14 @@ func (v *Verdict) readResults() {
 	for i, o := range v.owners {
 		check, result := &v.checks[i], &v.results[i]
 		if result.Err != nil {
-			if o.status.Failed, o.status.Key = true, cmp.Or(o.status.Key, check.Key); v.StoreErr == nil {
+			o.status.Failed, o.status.Key = true, cmp.Or(o.status.Key, check.Key)
+			if v.StoreErr == nil {
 				v.StoreErr = result.Err
 			}
 			continue
 		}
-		if result.Allowed = result.Allowed || o.status.refund; o.status.looserThan(&result.Decision) {
+		result.Allowed = result.Allowed || o.status.refund
+		if o.status.looserThan(&result.Decision) {
 			o.status.Limit, o.status.Key, o.status.Decision = o.limit, check.Key, result.Decision
 		}
 	}

@@ -78,7 +78,9 @@ func newRule(d *domain, steps []*step, index int) *Rule {
 		if shown.Value != "" && !s.value.wild() {
 			shown.Value = mask(shown.Value, s.secret)
 		}
-		r.Path, r.name, r.valued = r.Path+"."+s.label(), r.name+"."+shown.label(), r.valued || s.ValueToMetric
+		r.Path += "." + s.label()
+		r.name += "." + shown.label()
+		r.valued = r.valued || s.ValueToMetric
 	}
 	return r
 }

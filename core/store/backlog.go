@@ -18,7 +18,7 @@ const (
 
 // A backlog is the work that waits for the store to return.
 type backlog struct {
-	open  context.Context //nolint:containedctx // a signal that pauses can wait on
+	open  context.Context // a signal that pauses can wait on
 	close context.CancelFunc
 
 	mu      sync.Mutex
@@ -63,7 +63,7 @@ func (g *Guard) GiveUp() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.close()
-	g.Stats.Abandoned.Add(uint64(len(b.queue) + b.workers)) //nolint:gosec // counts
+	g.Stats.Abandoned.Add(uint64(len(b.queue) + b.workers))
 	b.queue, b.workers = nil, 0
 }
 

@@ -49,7 +49,8 @@ func (t *Table) Sweep(ctx context.Context, now time.Time) error {
 	for from := []byte{}; from != nil && ctx.Err() == nil; {
 		var expired [][]byte
 		var err error
-		if expired, from, err = t.findExpired(from, now); err == nil && len(expired) > 0 {
+		expired, from, err = t.findExpired(from, now)
+		if err == nil && len(expired) > 0 {
 			err = t.deleteExpired(expired, now)
 		}
 		if err != nil {

@@ -20,7 +20,7 @@ type Scenario func(t *testing.T, seed uint64) error
 
 // Rand returns one of a seed's independent streams. Give each goroutine its own.
 func Rand(seed, stream uint64) *rand.Rand {
-	return rand.New(rand.NewPCG(seed, stream)) //nolint:gosec // seeded on purpose
+	return rand.New(rand.NewPCG(seed, stream))
 }
 
 // Run fails the test at the first seed that breaks a promise, and names it.

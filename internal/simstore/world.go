@@ -85,7 +85,8 @@ func (w *World) apply(ctx context.Context, replica int, writes []store.Write) er
 	now := time.Now()
 	keys := make([]store.Key, len(writes))
 	for i, write := range writes {
-		if keys[i] = write.Key; now.Before(w.held[write.Key]) {
+		keys[i] = write.Key
+		if now.Before(w.held[write.Key]) {
 			return store.ErrBusy
 		}
 	}
