@@ -34,12 +34,6 @@ func newTable(t *testing.T) table {
 	return table{Store: dynamo.New(config, name, 8), name: name, proxy: proxy, raw: dynamodb.NewFromConfig(server.Config())}
 }
 
-func (tb table) read(t *testing.T, key store.Key) store.Record {
-	records, err := tb.Read(t.Context(), key)
-	require.NoError(t, err)
-	return records[0]
-}
-
 func TestContract(t *testing.T) {
 	server := rig.SharedAWS(t)
 	storetest.Run(t, func(t *testing.T) store.Store { return dynamo.New(server.Config(), server.Table(t), 32) })
@@ -70,7 +64,7 @@ func TestFaultsOnTheWire(t *testing.T) {
 			tb.proxy.Set(rig.Fault{Effect: test.effect, Ops: rig.Writes()})
 			for _, writes := range swaps() {
 				require.ErrorIs(t, tb.Swap(t.Context(), writes...), test.want)
-				assert.Equal(t, test.applied, tb.read(t, writes[0].Key).Exists())
+				assert.Equal(t, test.applied, storetest.Stored(t, tb, writes[0].Key).Exists())
 			}
 			assert.Equal(t, map[string]int{"PutItem": 1, "TransactWriteItems": 1, "GetItem": 2}, tb.proxy.Counts(), "the SDK resends nothing")
 		})
@@ -84,7 +78,7 @@ func TestAGuardSettlesEachPassingFault(t *testing.T) {
 		for _, writes := range swaps() {
 			tb.proxy.Set(rig.Fault{Effect: effect, Times: 2})
 			require.NoError(t, guard.Swap(t.Context(), writes...), "effect %d", effect)
-			assert.Equal(t, writes[0].Record, tb.read(t, writes[0].Key))
+			assert.Equal(t, writes[0].Record, storetest.Stored(t, tb, writes[0].Key))
 		}
 		assert.Equal(t, 6, tb.proxy.Calls(rig.Writes()...))
 	}
@@ -146,7 +140,7 @@ func TestAnAppliedTransactionIsRecognisedAfterItIsOverwritten(t *testing.T) {
 	later := []store.Write{storetest.Write("a", writes[0].Record.Revision, "2"), storetest.Write("b", writes[1].Record.Revision, "2")}
 	require.NoError(t, tb.Swap(t.Context(), later...))
 	require.NoError(t, tb.Swap(t.Context(), writes...))
-	assert.Equal(t, later[0].Record, tb.read(t, later[0].Key))
+	assert.Equal(t, later[0].Record, storetest.Stored(t, tb, later[0].Key))
 }
 
 type item = map[string]types.AttributeValue
@@ -169,7 +163,7 @@ func (tb table) putChanged(t *testing.T, key store.Key, changes item) {
 func TestAnItemOfFormatOneOpens(t *testing.T) {
 	tb := newTable(t)
 	tb.putChanged(t, "k", item{"ttl": number("4102444800"), "note": str("an attribute that someone added")})
-	assert.Equal(t, store.Record{Revision: "R", Expires: time.Unix(4102444800, 0), Data: store.Seal(1, []byte("payload"))}, tb.read(t, "k"))
+	assert.Equal(t, store.Record{Revision: "R", Expires: time.Unix(4102444800, 0), Data: store.Seal(1, []byte("payload"))}, storetest.Stored(t, tb, "k"))
 }
 
 func TestAMalformedItemIsCorruptAndCanBeReplaced(t *testing.T) {
@@ -189,7 +183,7 @@ func TestAMalformedItemIsCorruptAndCanBeReplaced(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			key := storetest.Key(name)
 			tb.putChanged(t, key, changes)
-			record := tb.read(t, key)
+			record := storetest.Stored(t, tb, key)
 			require.True(t, record.Exists())
 			assert.True(t, record.Expires.After(time.Now()))
 			_, err := record.Open()
@@ -209,6 +203,6 @@ func TestAMalformedItemIsCorruptAndCanBeReplaced(t *testing.T) {
 func TestANewerRecordIsNotTakenForCorruptWhateverItsItemLacks(t *testing.T) {
 	tb := newTable(t)
 	tb.putChanged(t, "k", item{"rev": nil, "ttl": nil, "rec": &types.AttributeValueMemberB{Value: store.Seal(store.Format+1, nil)}})
-	_, err := tb.read(t, "k").Open()
+	_, err := storetest.Stored(t, tb, "k").Open()
 	require.ErrorIs(t, err, store.ErrNewerFormat)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gate/gate/dynamo"
 	"github.com/gate/gate/internal/rig"
+	"github.com/gate/gate/internal/storetest"
 )
 
 func TestEveryCallOnAMissingTableSaysHowToMakeIt(t *testing.T) {
@@ -42,7 +43,7 @@ func TestSettingUpAgainChangesNothing(t *testing.T) {
 		require.NoError(t, tb.EnableTTL(t.Context()))
 	}
 	assert.Equal(t, 1, tb.proxy.Calls("UpdateTimeToLive"), "AWS refuses a second one")
-	assert.Equal(t, write.Record, tb.read(t, write.Key))
+	assert.Equal(t, write.Record, storetest.Stored(t, tb, write.Key))
 }
 
 func TestSettingUpOutlastsAPassingFault(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gate/gate/core/store"
 	"github.com/gate/gate/internal/simstore"
+	"github.com/gate/gate/internal/storetest"
 )
 
 // reclaim has the other replica free the key and claim it again.
@@ -126,7 +127,7 @@ func TestACompletionOutlivesItsCaller(t *testing.T) {
 
 func TestUnreadableRecords(t *testing.T) {
 	refusesAll := func(f *fixture, want error) {
-		before := f.stored(payment.Record())
+		before := storetest.Stored(f.t, f.records, payment.Record())
 		_, err := f.Check(f.t.Context(), Request{Ref: payment})
 		require.ErrorIs(f.t, err, want)
 		_, err = f.Complete(f.t.Context(), payment, AnyClaim, small)
@@ -136,10 +137,10 @@ func TestUnreadableRecords(t *testing.T) {
 		_, err = f.Show(f.t.Context(), payment.Record())
 		require.ErrorIs(f.t, err, want)
 		f.settle()
-		require.Equal(f.t, before, f.stored(payment.Record()))
+		require.Equal(f.t, before, storetest.Stored(f.t, f.records, payment.Record()))
 	}
 	story(t, "a corrupt one blocks until an operator releases it", func(t *testing.T, f *fixture) {
-		f.overwrite(payment.Record(), []byte("rubbish"))
+		storetest.Overwrite(f.t, f.records, payment.Record(), []byte("rubbish"))
 		refusesAll(f, store.ErrCorrupt)
 		require.EqualValues(t, 4, f.Stats.Corrupt.Load())
 		_, result, err := f.Release(t.Context(), payment.Record())
@@ -147,12 +148,12 @@ func TestUnreadableRecords(t *testing.T) {
 		f.is(New)
 	})
 	story(t, "a corrupt one expires", func(_ *testing.T, f *fixture) {
-		f.overwrite(payment.Record(), []byte("rubbish"))
+		storetest.Overwrite(f.t, f.records, payment.Record(), []byte("rubbish"))
 		time.Sleep(time.Hour)
 		f.is(New)
 	})
 	story(t, "a newer one is never overwritten", func(t *testing.T, f *fixture) {
-		f.overwrite(payment.Record(), store.Seal(store.Format+1, nil))
+		storetest.Overwrite(f.t, f.records, payment.Record(), store.Seal(store.Format+1, nil))
 		time.Sleep(2 * time.Hour)
 		_, _, err := f.Release(t.Context(), payment.Record())
 		require.ErrorIs(t, err, store.ErrNewerFormat)
@@ -160,9 +161,9 @@ func TestUnreadableRecords(t *testing.T) {
 	})
 	story(t, "a damaged response is not replayed, and its key is not reopened", func(t *testing.T, f *fixture) {
 		f.gives(Applied)(f.Complete(t.Context(), payment, f.is(New).ClaimID, big))
-		r, err := decodeRecord(f.stored(payment.Record()))
+		r, err := decodeRecord(storetest.Stored(f.t, f.records, payment.Record()))
 		require.NoError(t, err)
-		f.overwrite(r.overflow, []byte("rubbish"))
+		storetest.Overwrite(f.t, f.records, r.overflow, []byte("rubbish"))
 		_, err = f.Check(t.Context(), Request{Ref: payment})
 		require.ErrorIs(t, err, store.ErrCorrupt)
 		f.records.Sweep(r.ExpiresAt.Add(time.Minute))

@@ -4,8 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"math"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -15,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/gate/gate/core/store"
+	"github.com/gate/gate/internal/storetest"
 )
 
 // samples is what the files in testdata/format1 hold.
@@ -36,30 +35,21 @@ func samples() map[string]record {
 	}
 }
 
-func sample(tb testing.TB, name string) store.Record {
-	tb.Helper()
-	data, err := os.ReadFile(filepath.Join("testdata", "format1", name+".bin"))
-	require.NoError(tb, err)
-	return store.Record{Revision: "sample", Data: data}
-}
-
 func TestFormat1Opens(t *testing.T) {
 	require.EqualValues(t, "claim/gateway/acme/payment:1", payment.Record())
 	for name, want := range samples() {
-		got, err := decodeRecord(sample(t, name))
+		got, err := decodeRecord(storetest.Sample(t, name))
 		require.NoError(t, err, name)
 		require.Equal(t, want, got, name)
 	}
-	d := store.Decode(sample(t, "response"))
+	d := store.Decode(storetest.Sample(t, "response"))
 	require.Equal(t, &small, decodeResponse(d, 201))
 	require.NoError(t, d.Close())
 }
 
 func FuzzRecord(f *testing.F) {
 	for name := range samples() {
-		payload, err := sample(f, name).Open()
-		require.NoError(f, err)
-		f.Add(payload)
+		f.Add(storetest.SamplePayload(f, name))
 	}
 	f.Fuzz(func(t *testing.T, payload []byte) {
 		r, err := decodeRecord(store.NewRecord(payload, time.Time{}))
@@ -80,9 +70,8 @@ func TestTheLargestClaimFitsOneWriteUnit(t *testing.T) {
 	for range 2 * maxTrail {
 		r.trail = r.trail.plus(r.encode().Revision)
 	}
-	const attributes = 64 // their names, and the expiry
 	stored, key := r.encode(), store.NewKey(Kind, strings.Repeat("k", 122))
-	require.LessOrEqual(t, len(key)+len(stored.Revision)+len(stored.Data)+attributes, 1024)
+	storetest.FitsOneWriteUnit(t, key, stored)
 }
 
 func TestSizeIsThatOfTheJSON(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"github.com/gate/gate/core/events"
 	"github.com/gate/gate/core/store"
 	"github.com/gate/gate/internal/memstore"
+	"github.com/gate/gate/internal/storetest"
 )
 
 func TestClaims(t *testing.T) {
@@ -158,7 +159,7 @@ func TestGatewayStates(t *testing.T) {
 func TestBigResponses(t *testing.T) {
 	story(t, "a replay costs a small write and a read", func(t *testing.T, f *fixture) {
 		f.gives(Applied)(f.Complete(t.Context(), payment, f.is(New).ClaimID, big))
-		require.Less(t, len(f.stored(payment.Record()).Data), 256)
+		require.Less(t, len(storetest.Stored(f.t, f.records, payment.Record()).Data), 256)
 		f.calls()
 		require.Equal(t, &big, f.is(Duplicate).Response)
 		require.Equal(t, [2]uint64{1, 1}, f.calls())

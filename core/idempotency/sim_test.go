@@ -14,7 +14,6 @@ import (
 	"github.com/anishathalye/porcupine"
 
 	"github.com/gate/gate/core/store"
-	"github.com/gate/gate/internal/memstore"
 	"github.com/gate/gate/internal/simstore"
 )
 
@@ -25,11 +24,7 @@ var (
 
 const simKeys = 2
 
-// A plant is a bug put in from outside. The zero value is none.
-type plant struct {
-	backing func(simstore.Backing) simstore.Backing
-	replica func(store.Store) store.Store
-}
+type plant struct{ simstore.Plant }
 
 // A simulation is a few clients racing for two keys through 1 to 8 replicas.
 type simulation struct {
@@ -84,11 +79,7 @@ func (s *simulation) noteWrite(write store.Write) {
 
 func (p plant) simulate(t *testing.T, seed uint64) error {
 	r := simstore.Rand(seed, 0)
-	var backing simstore.Backing = &memstore.Store{}
-	if p.backing != nil {
-		backing = p.backing(backing)
-	}
-	world := simstore.New(seed, backing)
+	world := p.World(seed)
 	world.SetFaults(simstore.RandomFaults(r))
 	s := &simulation{maxSkew: time.Duration(r.IntN(3)) * 200 * time.Millisecond, authors: map[store.Revision]*call{}}
 	var reopened error
@@ -102,10 +93,7 @@ func (p plant) simulate(t *testing.T, seed uint64) error {
 	replicas := make([]*simstore.Replica, 1+r.IntN(8))
 	for i := range replicas {
 		replicas[i] = world.Replica()
-		var path store.Store = tracer{replicas[i], s}
-		if p.replica != nil {
-			path = p.replica(path)
-		}
+		path := p.Path(tracer{replicas[i], s})
 		s.services = append(s.services, newTestService(path, replicas[i].Now))
 	}
 	for round := range uint64(2) {
@@ -239,8 +227,8 @@ func (s silentResender) Swap(ctx context.Context, writes ...store.Write) error {
 }
 
 func TestCheckersCatchPlantedBugs(t *testing.T) {
-	unconditional := plant{backing: func(b simstore.Backing) simstore.Backing { return simstore.Unconditional{Backing: b} }}
-	resending := plant{replica: func(s store.Store) store.Store { return silentResender{s} }}
+	unconditional := plant{Plant: simstore.Plant{SkipConditions: true}}
+	resending := plant{Plant: simstore.Plant{Between: func(s store.Store) store.Store { return silentResender{s} }}}
 	for name, row := range map[string]struct {
 		plant
 		want error

@@ -15,7 +15,6 @@ import (
 
 	"github.com/gate/gate/core/limits"
 	"github.com/gate/gate/core/store"
-	"github.com/gate/gate/internal/memstore"
 	"github.com/gate/gate/internal/simstore"
 )
 
@@ -24,17 +23,6 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // A plant is a bug for the checkers to catch. The zero value is none.
 type plant struct {
 	skippedCondition, leaseSpentTwice, retryChargesAgain bool
-}
-
-// careless applies a swap whatever revision it expects.
-type careless struct{ memstore.Store }
-
-func (s *careless) Swap(ctx context.Context, writes ...store.Write) error {
-	current, err := s.Read(ctx, writes[0].Key)
-	if err != nil {
-		return err
-	}
-	return s.Store.Swap(ctx, store.Write{Key: writes[0].Key, Expect: current[0].Revision, Record: writes[0].Record})
 }
 
 type node struct {
@@ -177,10 +165,7 @@ func simulate(hostile bool, bug plant) simstore.Scenario {
 	return func(t *testing.T, seed uint64) error {
 		s := &simulation{t: t, random: simstore.Rand(seed, 0), plant: bug, hostile: hostile}
 		s.percent = pick[int64](s.random, 5, 5, 5, 0, 20)
-		s.world = simstore.New(seed, &memstore.Store{})
-		if bug.skippedCondition {
-			s.world = simstore.New(seed, &careless{})
-		}
+		s.world = simstore.Plant{SkipConditions: bug.skippedCondition}.World(seed)
 		s.world.SetFaults(simstore.Faults{MinDelay: time.Millisecond, MaxDelay: 10 * time.Millisecond})
 		if hostile {
 			s.world.SetFaults(simstore.RandomFaults(s.random))

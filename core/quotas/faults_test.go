@@ -11,6 +11,7 @@ import (
 
 	"github.com/gate/gate/core/store"
 	"github.com/gate/gate/internal/simstore"
+	"github.com/gate/gate/internal/storetest"
 )
 
 func TestALostReplyCountsOnce(t *testing.T) {
@@ -140,7 +141,7 @@ func TestContendedComesOnlyAtTheDeadline(t *testing.T) {
 
 func TestUnreadableRecords(t *testing.T) {
 	story(t, "a corrupt counter is spent for one window", func(t *testing.T, f *fixture) {
-		f.overwrite(alice.Record(), []byte("rubbish"))
+		storetest.Overwrite(f.t, f.records, alice.Record(), []byte("rubbish"))
 		f.holds(alice, 0, 1000)
 		require.Equal(t, Decision{Exceeded: User, Counter: alice.Record(), Used: 1000, Limit: 1000, RetryAfter: time.Hour}, f.check(spend(1, 0)))
 		require.EqualValues(t, 1, f.Stats.Corrupt.Load())
@@ -149,22 +150,22 @@ func TestUnreadableRecords(t *testing.T) {
 	})
 	story(t, "a reconcile refunds nothing to a corrupt counter", func(_ *testing.T, f *fixture) {
 		ref := f.admit(spend(100, 0))
-		f.overwrite(alice.Record(), []byte("rubbish"))
+		storetest.Overwrite(f.t, f.records, alice.Record(), []byte("rubbish"))
 		f.reconcile(ref, used(10, 0), Reconciled)
 		f.holds(alice, 0, 1000)
 		f.holds(acme, 0, 10)
 	})
 	story(t, "a corrupt reservation keeps its estimate", func(t *testing.T, f *fixture) {
 		ref := f.admit(spend(100, 0))
-		f.overwrite(ref.storeKey(), []byte("rubbish"))
+		storetest.Overwrite(f.t, f.records, ref.storeKey(), []byte("rubbish"))
 		_, err := f.GiveBack(t.Context(), ref)
 		require.ErrorIs(t, err, store.ErrCorrupt)
 		f.holds(alice, 100, 0)
 	})
 	story(t, "a newer counter fails its own calls, and no other in the batch", func(t *testing.T, f *fixture) {
 		ref := f.admit(spendAs("alice", 100))
-		f.overwrite(alice.Record(), store.Seal(store.Format+1, nil))
-		before := f.stored(alice.Record())
+		storetest.Overwrite(f.t, f.records, alice.Record(), store.Seal(store.Format+1, nil))
+		before := storetest.Stored(f.t, f.records, alice.Record())
 		together(10, func(i int) {
 			_, err := f.Check(t.Context(), spendAs([]string{"alice", "bob"}[i%2], 1))
 			assert.ErrorIs(t, err, []error{store.ErrNewerFormat, nil}[i%2])
@@ -173,7 +174,7 @@ func TestUnreadableRecords(t *testing.T) {
 		require.ErrorIs(t, err, store.ErrNewerFormat)
 		_, err = f.Reset(t.Context(), alice.Record(), alice)
 		require.ErrorIs(t, err, store.ErrNewerFormat)
-		require.Equal(t, before, f.stored(alice.Record()))
+		require.Equal(t, before, storetest.Stored(f.t, f.records, alice.Record()))
 		f.holds(acme, 105, 0)
 	})
 }

@@ -129,21 +129,6 @@ func (f *fixture) holds(scope Scope, reserved, settled int64) Standing {
 	return standing
 }
 
-func (f *fixture) stored(key store.Key) store.Record {
-	f.t.Helper()
-	records, err := f.records.Read(f.t.Context(), key)
-	require.NoError(f.t, err)
-	return records[0]
-}
-
-// overwrite replaces a record's bytes.
-func (f *fixture) overwrite(key store.Key, data []byte) {
-	f.t.Helper()
-	r := store.NewRecord(nil, time.Now().Add(time.Hour))
-	r.Data = data
-	require.NoError(f.t, f.records.Swap(f.t.Context(), store.Write{Key: key, Expect: f.stored(key).Revision, Record: r}))
-}
-
 func together(n int, call func(i int)) {
 	var callers sync.WaitGroup
 	for i := range n {

@@ -2,8 +2,6 @@ package quotas
 
 import (
 	"math"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gate/gate/core/store"
+	"github.com/gate/gate/internal/storetest"
 )
 
 // What the files in testdata/format1 hold.
@@ -27,28 +26,14 @@ var (
 	}
 )
 
-func sample(tb testing.TB, name string) store.Record {
-	tb.Helper()
-	data, err := os.ReadFile(filepath.Join("testdata", "format1", name+".bin"))
-	require.NoError(tb, err)
-	return store.Record{Revision: "sample", Data: data}
-}
-
-func samplePayload(tb testing.TB, name string) []byte {
-	tb.Helper()
-	payload, err := sample(tb, name).Open()
-	require.NoError(tb, err)
-	return payload
-}
-
 func TestFormat1Opens(t *testing.T) {
 	require.Equal(t, sampleHolds[0].key, alice.Record())
 	require.EqualValues(t, "reservation/rest/t/1", Ref{Tenant: "t", ID: "1"}.storeKey())
-	c, err := decodeCounter(sample(t, "counter"))
+	c, err := decodeCounter(storetest.Sample(t, "counter"))
 	require.NoError(t, err)
 	require.Equal(t, sampleCounter, c)
 	for name, want := range sampleReservations {
-		r, err := decodeReservation(sample(t, name))
+		r, err := decodeReservation(storetest.Sample(t, name))
 		require.NoError(t, err, name)
 		require.Equal(t, want, r, name)
 	}
@@ -59,15 +44,14 @@ func TestTheLargestReservationFitsOneWriteUnit(t *testing.T) {
 	h := hold{meter{key, Org, Limit{MaxTokens, MaxWindow}}, math.MaxInt64}
 	most := Usage{math.MaxInt64 / 2, math.MaxInt64 / 2}
 	stored := reservation{holds: []hold{h, h, h}, estimate: most, expires: sampleTime, reconciled: true, actual: most}.encode()
-	const attributes = 64 // their names, and the expiry
-	require.LessOrEqual(t, len(key)+len(stored.Revision)+len(stored.Data)+attributes, 1024)
+	storetest.FitsOneWriteUnit(t, key, stored)
 }
 
 // FuzzRecords runs a reconcile and a check on whatever the records hold. What
 // they write must open again, and the check must respect the limit.
 func FuzzRecords(f *testing.F) {
 	for name := range sampleReservations {
-		f.Add(samplePayload(f, "counter"), samplePayload(f, name), int64(500))
+		f.Add(storetest.SamplePayload(f, "counter"), storetest.SamplePayload(f, name), int64(500))
 	}
 	f.Fuzz(func(t *testing.T, counterPayload, reservationPayload []byte, actual int64) {
 		old, fresh := Ref{ID: "old"}.storeKey(), Ref{ID: ReservationID(uuid.NewString())}.storeKey()

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/gate/gate/core/store"
-	"github.com/gate/gate/internal/memstore"
 	"github.com/gate/gate/internal/simstore"
 )
 
@@ -20,10 +19,9 @@ var (
 	simChange = Overrides{{Level: User}: {Tokens: 200, Window: 3 * time.Second}, {Level: Org}: {Tokens: 900, Window: time.Second}}
 )
 
-// A plant is a bug put in from outside. The zero value is none.
+// A plant is a bug in the store, or in a replica's limits.
 type plant struct {
-	backing  func(simstore.Backing) simstore.Backing
-	replica  func(store.Store) store.Store
+	simstore.Plant
 	defaults *Limits // of the first replica
 }
 
@@ -40,11 +38,7 @@ type simulation struct {
 
 func (p plant) simulate(t *testing.T, seed uint64) error {
 	r := simstore.Rand(seed, 0)
-	var backing simstore.Backing = &memstore.Store{}
-	if p.backing != nil {
-		backing = p.backing(backing)
-	}
-	world := simstore.New(seed, backing)
+	world := p.World(seed)
 	world.SetFaults(simstore.RandomFaults(r))
 	change := time.Now().Add(simstore.Between(r, 0, 3*time.Second))
 	policyAt := func(when time.Time) Overrides { return map[bool]Overrides{true: simChange}[when.After(change)] }
@@ -67,10 +61,7 @@ func (p plant) simulate(t *testing.T, seed uint64) error {
 	replicas := make([]*simstore.Replica, 1+r.IntN(8))
 	for i := range replicas {
 		replicas[i] = world.Replica()
-		var path store.Store = replicas[i]
-		if p.replica != nil {
-			path = p.replica(path)
-		}
+		path := p.Path(replicas[i])
 		s.services = append(s.services, newTestService(path, simDefaults, func() Overrides { return policyAt(time.Now()) }, replicas[i].Now))
 	}
 	if p.defaults != nil {
@@ -204,7 +195,7 @@ func (s optimist) Swap(ctx context.Context, writes ...store.Write) error {
 }
 
 func TestCheckersCatchPlantedBugs(t *testing.T) {
-	unconditional := plant{backing: func(b simstore.Backing) simstore.Backing { return simstore.Unconditional{Backing: b} }}
+	unconditional := plant{Plant: simstore.Plant{SkipConditions: true}}
 	generous, hasty := simDefaults, simDefaults
 	generous[Agent].Tokens += 20
 	hasty[Agent].Window = time.Second
@@ -214,8 +205,8 @@ func TestCheckersCatchPlantedBugs(t *testing.T) {
 	}{
 		"a skipped condition loses a charge":   {unconditional, errSum},
 		"a skipped condition reconciles twice": {unconditional, errRewritten},
-		"a retry charges again":                {plant{replica: func(s store.Store) store.Store { return recharger{s} }}, errSum},
-		"an unknown swap admits":               {plant{replica: func(s store.Store) store.Store { return optimist{s} }}, errAnswer},
+		"a retry charges again":                {plant{Plant: simstore.Plant{Between: func(s store.Store) store.Store { return recharger{s} }}}, errSum},
+		"an unknown swap admits":               {plant{Plant: simstore.Plant{Between: func(s store.Store) store.Store { return optimist{s} }}}, errAnswer},
 		"a replica allows a little more":       {plant{defaults: &generous}, errOverLimit},
 		"a replica ends a window early":        {plant{defaults: &hasty}, errCutShort},
 	} {

@@ -30,12 +30,6 @@ func open(t testing.TB, folder string) *File {
 	return f
 }
 
-func read(t *testing.T, table *Table, key store.Key) store.Record {
-	records, err := table.Read(t.Context(), key)
-	require.NoError(t, err)
-	return records[0]
-}
-
 func TestContract(t *testing.T) {
 	storetest.Run(t, func(t *testing.T) store.Store { return open(t, t.TempDir()).Table("t") })
 }
@@ -51,8 +45,8 @@ func TestRecordsOutliveTheFileBeingClosedAndStayInTheirTable(t *testing.T) {
 	require.ErrorIs(t, f.Check(t.Context()), errClosed)
 
 	f = open(t, folder)
-	assert.Equal(t, write.Record, read(t, f.Table("one"), write.Key))
-	assert.False(t, read(t, f.Table("other"), write.Key).Exists())
+	assert.Equal(t, write.Record, storetest.Stored(t, f.Table("one"), write.Key))
+	assert.False(t, storetest.Stored(t, f.Table("other"), write.Key).Exists())
 }
 
 func commits(t *testing.T, f *File) (n int) {
@@ -107,7 +101,7 @@ func TestASwapThatTimesOutInTheQueueIsNeverWritten(t *testing.T) {
 		assert.NotErrorIs(t, err, store.ErrUnknown)
 		start()
 		synctest.Wait()
-		assert.False(t, read(t, f.Table("t"), write.Key).Exists())
+		assert.False(t, storetest.Stored(t, f.Table("t"), write.Key).Exists())
 	})
 }
 
@@ -124,7 +118,7 @@ func TestASwapThatTimesOutDuringItsCommitIsUnknown(t *testing.T) {
 	}, time.Minute, time.Millisecond)
 	require.NoError(t, busy.Rollback())
 	require.NoError(t, f.Check(t.Context()))
-	assert.Equal(t, write.Record, read(t, f.Table("t"), write.Key))
+	assert.Equal(t, write.Record, storetest.Stored(t, f.Table("t"), write.Key))
 }
 
 func TestSweepDeletesOnlyWhatHasExpired(t *testing.T) {
@@ -148,7 +142,7 @@ func TestSweepDeletesOnlyWhatHasExpired(t *testing.T) {
 
 	// A record that is replaced between a sweep's look and its delete stays.
 	require.NoError(t, table.deleteExpired([][]byte{[]byte(keys[0])}, now))
-	assert.True(t, read(t, table, keys[0]).Exists())
+	assert.True(t, storetest.Stored(t, table, keys[0]).Exists())
 }
 
 func BenchmarkSwap(b *testing.B) {

@@ -67,7 +67,7 @@ func TestAFileOfFormatOneOpens(t *testing.T) {
 	f := open(t, folder)
 	for _, name := range []string{"ratelimit", "idempotency", "quota"} {
 		want := store.Record{Revision: store.Revision("REVISION-" + name), Expires: time.Unix(4102444800, 0), Data: store.Seal(1, []byte(name))}
-		assert.Equal(t, want, read(t, f.Table(name), "sample/tenant/key"))
+		assert.Equal(t, want, storetest.Stored(t, f.Table(name), "sample/tenant/key"))
 		require.NoError(t, f.Table(name).Swap(t.Context(), store.Write{Key: "sample/tenant/key", Expect: want.Revision, Record: store.NewRecord(nil, want.Expires)}))
 	}
 }
@@ -81,7 +81,7 @@ func TestADamagedValueIsCorruptIsKeptAndCanBeReplaced(t *testing.T) {
 		for _, damage := range [][]byte{flipped, value[:i]} {
 			require.NoError(t, f.db.Update(put(table.bucket, string(good.Key), damage)))
 			require.NoError(t, table.Sweep(t.Context(), time.Now()))
-			record := read(t, table, good.Key)
+			record := storetest.Stored(t, table, good.Key)
 			require.True(t, record.Exists(), "byte %d", i)
 			_, err := record.Open()
 			require.ErrorIs(t, err, store.ErrCorrupt, "byte %d", i)

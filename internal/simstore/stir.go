@@ -1,11 +1,8 @@
 package simstore
 
 import (
-	"context"
 	"math/rand/v2"
 	"time"
-
-	"github.com/gate/gate/core/store"
 )
 
 // Stir takes about d to make a few random changes: it steps clocks within
@@ -28,22 +25,4 @@ func (w *World) Stir(r *rand.Rand, replicas []*Replica, maxSkew, d time.Duration
 			replica.SetSkew(Between(r, -maxSkew, maxSkew))
 		}
 	}
-}
-
-// Unconditional is a planted bug: a Backing that skips each swap's condition.
-type Unconditional struct{ Backing }
-
-// Swap writes whatever the records hold.
-func (u Unconditional) Swap(ctx context.Context, writes ...store.Write) error {
-	for _, write := range writes {
-		current, err := u.Read(ctx, write.Key)
-		if err != nil {
-			return err
-		}
-		write.Expect = current[0].Revision
-		if err := u.Backing.Swap(ctx, write); err != nil {
-			return err
-		}
-	}
-	return nil
 }

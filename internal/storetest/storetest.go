@@ -1,5 +1,6 @@
 // Package storetest is the one suite that every store.Store must pass. It holds
-// a store to the contract and to nothing more.
+// a store to the contract and to nothing more. It also has helpers for the
+// tests that read and plant records behind a service's back.
 package storetest
 
 import (
