@@ -15,8 +15,8 @@ const (
 	contendedAfter = 8
 )
 
-// ErrOverloaded fails a check at once. Any other error is the store's.
-var ErrOverloaded = errors.New("too many checks are waiting on this key")
+// errOverloaded fails a check at once. Any other error is the store's.
+var errOverloaded = errors.New("too many checks are waiting on this key")
 
 // An errand is what a waiter wants of the next swap.
 type errand uint8
@@ -52,7 +52,7 @@ func (w *waiter) credits() bool { return w.errand == giveBack || w.errand == spe
 func (e *entry) enqueue(w *waiter) *waiter {
 	w.entry, w.done = e, make(chan struct{})
 	if len(e.waiting) >= maxWaiters {
-		w.answer(Result{Err: ErrOverloaded})
+		w.answer(Result{Err: errOverloaded})
 		return w
 	}
 	e.waiting = append(e.waiting, w)

@@ -9,12 +9,12 @@ import (
 )
 
 const (
-	// MaxPath is the longest path that is matched, without its query.
-	MaxPath = 8 << 10
+	// maxPath is the longest path that is matched, without its query.
+	maxPath = 8 << 10
 	// These bound the work that a caller with no key can cause. A URL escaped
 	// twice inside another has about twenty readings.
 	maxReadings     = 96
-	maxReadingBytes = 6 * MaxPath
+	maxReadingBytes = 6 * maxPath
 )
 
 // steps are what servers and frameworks do to a path before they route it. Each
@@ -75,7 +75,7 @@ func ParsePath(text string) (string, error) {
 		return "", fmt.Errorf("%q must start with /", text)
 	case strings.ContainsAny(text, "*{}"):
 		return "", fmt.Errorf("%q is matched as written, with no patterns; a pathPrefix covers all that is below it", text)
-	case len(text) > MaxPath:
+	case len(text) > maxPath:
 		return "", errors.New("the path is longer than any that is matched")
 	}
 	all := readings(text)

@@ -63,8 +63,8 @@ type Target struct {
 
 // Why no route can be trusted for a request. The texts are for its client.
 var (
-	ErrBadHost   = errors.New("the host is not valid")
-	ErrBadPath   = errors.New("the path must start with a slash")
+	errBadHost   = errors.New("the host is not valid")
+	errBadPath   = errors.New("the path must start with a slash")
 	ErrLongPath  = errors.New("the path is too long")
 	ErrAmbiguous = errors.New("servers could read this path or method in different ways; send it in its plain form")
 )
@@ -93,7 +93,7 @@ func (p *Policy) Candidates(t Target, routes []*Route) ([]*Route, error) {
 	if p.index.hosts != nil {
 		var ok bool
 		if host, ok = hostOf(t.Host); !ok {
-			return nil, ErrBadHost
+			return nil, errBadHost
 		}
 	}
 	paths := []string{before(t.Path, "?")}
@@ -101,8 +101,8 @@ func (p *Policy) Candidates(t Target, routes []*Route) ([]*Route, error) {
 	case path == "" || path == "*": // CONNECT and OPTIONS, which are about no one path
 		paths[0], routes = "/", append(routes, defaultRoute)
 	case path[0] != '/':
-		return nil, ErrBadPath
-	case len(path) > MaxPath:
+		return nil, errBadPath
+	case len(path) > maxPath:
 		return nil, ErrLongPath
 	case !plain(path):
 		if paths = readings(path); paths == nil {

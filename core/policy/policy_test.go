@@ -71,11 +71,11 @@ func TestRoute(t *testing.T) {
 		"GET [0:0::1]:80 /x":                                                         "v6",
 		"GET a /own/a%20b//c":                                                        "own",
 		"GET a //own":                                                                ErrAmbiguous.Error(),
-		"GET a docs":                                                                 ErrBadPath.Error(),
-		"GET a http://a/users":                                                       ErrBadPath.Error(),
-		"GET a@b /":                                                                  ErrBadHost.Error(),
-		"GET a:b.example.com /":                                                      ErrBadHost.Error(),
-		"GET a /" + strings.Repeat("a", MaxPath):                                     ErrLongPath.Error(),
+		"GET a docs":                                                                 errBadPath.Error(),
+		"GET a http://a/users":                                                       errBadPath.Error(),
+		"GET a@b /":                                                                  errBadHost.Error(),
+		"GET a:b.example.com /":                                                      errBadHost.Error(),
+		"GET a /" + strings.Repeat("a", maxPath):                                     ErrLongPath.Error(),
 		"GET a /%" + strings.Repeat("25", maxReadings+1):                             ErrAmbiguous.Error(),
 	} {
 		parts := strings.Split(request, " ")

@@ -15,8 +15,8 @@ const (
 	maxCalls      = 4 * maxPerCounter
 )
 
-// ErrOverloaded refuses a call at once because too many are waiting.
-var ErrOverloaded = errors.New("too many quota calls are waiting for the store")
+// errOverloaded refuses a call at once because too many are waiting.
+var errOverloaded = errors.New("too many quota calls are waiting for the store")
 
 // A lane is the calls that take turns on one counter. It has one transaction in
 // flight at a time, and exists only while a call names the counter.
@@ -65,7 +65,7 @@ func (ls *lanes) join(c *call) {
 	ls.mu.Unlock()
 	if full {
 		ls.service.Stats.Shed.Add(1)
-		ls.finish(c, ErrOverloaded)
+		ls.finish(c, errOverloaded)
 	}
 }
 

@@ -105,7 +105,7 @@ func TestTheQueueIsBounded(t *testing.T) {
 	story(t, "for one counter", func(t *testing.T, f *fixture) {
 		var shed atomic.Int64
 		together(maxPerCounter+10, func(int) {
-			if _, err := f.Check(t.Context(), spend(0, 0)); errors.Is(err, ErrOverloaded) {
+			if _, err := f.Check(t.Context(), spend(0, 0)); errors.Is(err, errOverloaded) {
 				shed.Add(1)
 			} else {
 				assert.NoError(t, err)

@@ -37,7 +37,7 @@ func (l *Level) UnmarshalText(text []byte) error { return enum.Parse(l, text, le
 // The bounds of a Limit. Anything above them counts as the bound.
 const (
 	MaxTokens = 1_000_000_000_000_000_000
-	MaxWindow = 10 * 365 * 24 * time.Hour
+	maxWindow = 10 * 365 * 24 * time.Hour
 )
 
 // A Limit is so many tokens in a window that starts at the first charge.
@@ -80,7 +80,7 @@ func (o Overrides) limit(s Scope, defaults Limits) Limit {
 	} {
 		l = Limit{Tokens: cmp.Or(l.Tokens, match.Tokens), Window: cmp.Or(l.Window, match.Window)}
 	}
-	return Limit{Tokens: min(l.Tokens, MaxTokens), Window: min(l.Window, MaxWindow)}
+	return Limit{Tokens: min(l.Tokens, MaxTokens), Window: min(l.Window, maxWindow)}
 }
 
 // A meter is a counter's record and the limit that holds for it.

@@ -41,7 +41,7 @@ func TestFormat1Opens(t *testing.T) {
 
 func TestTheLargestReservationFitsOneWriteUnit(t *testing.T) {
 	key := store.NewKey(Kind, strings.Repeat("k", 122))
-	h := hold{meter{key, Org, Limit{MaxTokens, MaxWindow}}, math.MaxInt64}
+	h := hold{meter{key, Org, Limit{MaxTokens, maxWindow}}, math.MaxInt64}
 	most := Usage{math.MaxInt64 / 2, math.MaxInt64 / 2}
 	stored := reservation{holds: []hold{h, h, h}, estimate: most, expires: sampleTime, reconciled: true, actual: most}.encode()
 	storetest.FitsOneWriteUnit(t, key, stored)

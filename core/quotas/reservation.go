@@ -86,7 +86,7 @@ func decodeReservation(stored store.Record) (reservation, error) {
 	d := store.Decode(stored)
 	for range d.Int(0, levels) {
 		m := meter{key: store.Key(d.Text()), level: Level(d.Int(0, levels-1))}
-		m.limit = Limit{Tokens: d.Int(0, MaxTokens), Window: time.Duration(d.Int(1, MaxWindow.Milliseconds())) * time.Millisecond}
+		m.limit = Limit{Tokens: d.Int(0, MaxTokens), Window: time.Duration(d.Int(1, maxWindow.Milliseconds())) * time.Millisecond}
 		r.holds = append(r.holds, hold{meter: m, window: windowID(d.Int(1, math.MaxInt64))})
 	}
 	r.expires, r.estimate = d.Time(), decodeUsage(d)

@@ -24,7 +24,7 @@ type Config struct {
 type Stats struct {
 	Transactions atomic.Uint64 // committed
 	Contended    atomic.Uint64 // calls that ended in ErrContended
-	Shed         atomic.Uint64 // calls that ended in ErrOverloaded
+	Shed         atomic.Uint64 // calls that ended in errOverloaded
 	Withdrawn    atomic.Uint64 // reservations undone because their caller never learnt of them
 	Corrupt      atomic.Uint64 // counters replaced with spent ones
 }

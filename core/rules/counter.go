@@ -36,7 +36,7 @@ func (s *Service) Counters(domain string, descriptor Descriptor) []Counter {
 	parts := s.appendIdentity(nil, rule, descriptor.Entries)
 	for i := range rule.Limits {
 		limit := &rule.Limits[i]
-		counters = append(counters, Counter{Rule: rule.NameOf(limit), Key: limit.key(parts), Limit: d.counting(limit)})
+		counters = append(counters, Counter{Rule: rule.nameOf(limit), Key: limit.key(parts), Limit: d.counting(limit)})
 	}
 	return counters
 }

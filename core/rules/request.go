@@ -13,8 +13,8 @@ const ReportDomain = "gate.report"
 const (
 	MaxDescriptors = 1024
 	MaxEntries     = 16 * MaxDescriptors // in all its descriptors
-	// MaxCounters fits the store's bulkhead, whose overflow would be an error.
-	MaxCounters = 2 * MaxDescriptors
+	// maxCounters fits the store's bulkhead, whose overflow would be an error.
+	maxCounters = 2 * MaxDescriptors
 )
 
 // A Request asks whether a call may pass. Its slices are reused once it has

@@ -68,7 +68,7 @@ func (s *Service) Decide(ctx context.Context, r *Request, v *Verdict) {
 	default:
 		replaced := s.matchAll(live, d, r, v)
 		s.plan(d, r, v, replaced)
-		if len(v.checks) > MaxCounters {
+		if len(v.checks) > maxCounters {
 			v.Statuses, v.Reason = v.Statuses[:0], TooLarge
 			break
 		}

@@ -85,9 +85,9 @@ func newRule(d *domain, steps []*step, index int) *Rule {
 	return r
 }
 
-// NameOf is what people call one of the rule's limits: its name, or else the
+// nameOf is what people call one of the rule's limits: its name, or else the
 // path with its credentials masked.
-func (r *Rule) NameOf(limit *Limit) string { return cmp.Or(limit.Name, r.name) }
+func (r *Rule) nameOf(limit *Limit) string { return cmp.Or(limit.Name, r.name) }
 
 // Shared reports whether the rule, or a node above it, counts several values as one.
 func (r *Rule) Shared() bool {

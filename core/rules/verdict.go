@@ -64,7 +64,7 @@ func (s *Status) Name() string {
 	if s.Limit == nil {
 		return s.Rule.name
 	}
-	return s.Rule.NameOf(s.Limit)
+	return s.Rule.nameOf(s.Limit)
 }
 
 // Over reports whether the descriptor is over its limit, in shadow mode or not.

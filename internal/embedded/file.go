@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// FileName is the store's file in its folder.
-	FileName = "gate.db"
+	// fileName is the store's file in its folder.
+	fileName = "gate.db"
 
 	// format is the version of the file's layout: a bucket for each table, and
 	// the values of value.go. The records inside have a version of their own.
@@ -48,7 +48,7 @@ func Open(folder string) (*File, error) {
 	if err := os.MkdirAll(folder, 0o700); err != nil {
 		return nil, err
 	}
-	path := filepath.Join(folder, FileName)
+	path := filepath.Join(folder, fileName)
 	var db *bolt.DB
 	err := survive(func() (err error) {
 		db, err = bolt.Open(path, 0o600, &bolt.Options{Timeout: lockWait, FreelistType: bolt.FreelistMapType})

@@ -22,7 +22,7 @@ func TestASecondGateIsToldWhoHoldsTheFile(t *testing.T) {
 	folder := t.TempDir()
 	open(t, folder)
 	_, err := Open(folder)
-	assert.ErrorContains(t, err, "another Gate holds "+filepath.Join(folder, FileName))
+	assert.ErrorContains(t, err, "another Gate holds "+filepath.Join(folder, fileName))
 }
 
 func put(bucket, key string, value []byte) func(*bolt.Tx) error {
@@ -50,7 +50,7 @@ func TestAFileThatThisGateCannotReadIsRefusedAndLeftAlone(t *testing.T) {
 		"it is not a file that Gate wrote":               boltFile(put("theirs", "k", []byte("v"))),
 		"invalid database":                               bytes.Repeat([]byte("not a database\n"), 2000),
 	} {
-		path := filepath.Join(t.TempDir(), FileName)
+		path := filepath.Join(t.TempDir(), fileName)
 		require.NoError(t, os.WriteFile(path, content, 0o600))
 		_, err := Open(filepath.Dir(path))
 		assert.ErrorContains(t, err, path+": "+message)
@@ -101,7 +101,7 @@ func TestADamagedFileGivesErrorsAndNeverAnAbsentRecord(t *testing.T) {
 		keys = append(keys, writes[i].Key)
 	}
 	require.NoError(t, errors.Join(f.Table("t").Swap(t.Context(), writes...), f.Close()))
-	whole, err := os.ReadFile(filepath.Join(folder, FileName))
+	whole, err := os.ReadFile(filepath.Join(folder, fileName))
 	require.NoError(t, err)
 
 	page, noticed := os.Getpagesize(), 0
@@ -110,7 +110,7 @@ func TestADamagedFileGivesErrorsAndNeverAnAbsentRecord(t *testing.T) {
 		clear(zeroed[at : at+page])
 		for _, content := range [][]byte{whole[:at], zeroed} {
 			folder := t.TempDir()
-			require.NoError(t, os.WriteFile(filepath.Join(folder, FileName), content, 0o600))
+			require.NoError(t, os.WriteFile(filepath.Join(folder, fileName), content, 0o600))
 			f, err := Open(folder)
 			if err == nil {
 				var records []store.Record
