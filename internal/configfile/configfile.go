@@ -6,7 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
+	"regexp"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -36,9 +36,13 @@ func Read(path string) ([]byte, error) {
 	return text, nil
 }
 
+// skipped is the names in a folder that hold no settings: hidden ones, which
+// would list each file of a Kubernetes ConfigMap twice, what editors and patch
+// leave behind, and notes for people.
+var skipped = regexp.MustCompile(`(?i)^\.|~$|^#.*#$|\.(bak|orig|rej|save|swp|md)$|^readme(\.txt)?$`)
+
 // List returns path if it is a file, and otherwise the files below it in name
-// order. It follows links and skips hidden names, so that each file of a
-// Kubernetes ConfigMap is listed once.
+// order, but for the skipped ones. It follows links.
 func List(path string) ([]string, error) { return list(path, maxDepth) }
 
 func list(path string, depth int) ([]string, error) {
@@ -57,7 +61,7 @@ func list(path string, depth int) ([]string, error) {
 	}
 	var files []string
 	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), ".") {
+		if skipped.MatchString(entry.Name()) {
 			continue
 		}
 		below, err := list(filepath.Join(path, entry.Name()), depth-1)

@@ -48,7 +48,7 @@ func TestABrokenFileHoldsOnlyItsOwnDomain(t *testing.T) {
 		"its domain changed too": {files{"a": daily("c", "k", -1), "b": b}, "a.k 1, b.k 2", "whole number"},
 		"another is deleted":     {files{"a": unparsable}, "a.k 1", "not valid YAML"},
 		"a new file is broken":   {files{"a": a, "b": b, "z": unparsable}, "a.k 2, b.k 2", "not valid YAML"},
-		"a copy appears":         {files{"a": a, "a.bak": a, "b": b}, "a.k 1, b.k 2", `a.bak:1: duplicate domain "a"`},
+		"a copy appears":         {files{"a": a, "a.new": a, "b": b}, "a.k 1, b.k 2", `a.new:1: duplicate domain "a"`},
 		"no files":               {files{".hidden": a}, "a.k 1, b.k 1", "holds no rule files"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -109,6 +109,19 @@ func TestAFileMeansTheSameHoweverItWasSaved(t *testing.T) {
 		assert.Empty(t, loaded.Problems)
 		assert.Equal(t, "d.Zoë 5", counts(loaded))
 	}
+}
+
+func TestBackupsAndNotesBesideTheRulesAreNotRules(t *testing.T) {
+	all := files{"a.YAML": daily("a", "k", 1), "readme.yml": daily("b", "k", 1), "README": "Ask us.", "notes.md": "# Notes", "a.YAML.swp": "\x00"}
+	for _, name := range []string{"a.YAML~", "#a.YAML#", "a.YAML.bak", "a.BAK", "a.YAML.orig", "a.YAML.rej", "a.YAML.save"} {
+		all[name] = daily("a", "k", 9)
+	}
+	all["deleted.yaml~"] = daily("deleted", "k", 9)
+	folder := t.TempDir()
+	loaded := reload(t, new(Loader), folder, all)
+	assert.Empty(t, loaded.Problems)
+	assert.Equal(t, "a.k 1, b.k 1", counts(loaded))
+	assert.Equal(t, "a.k 9", counts(new(Loader).Load(filepath.Join(folder, "a.BAK"))), "a file that is named is read")
 }
 
 func BenchmarkLoadTenThousandRules(b *testing.B) {
