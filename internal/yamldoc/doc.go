@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"regexp"
 	"strconv"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 
@@ -73,11 +74,13 @@ func (e *expander) parse(file string, text []byte) *Doc {
 	d := &Doc{File: file}
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	var first yaml.Node
-	if err := decoder.Decode(&first); err != nil {
-		if !errors.Is(err, io.EOF) {
-			d.syntaxError(err, text)
+	for len(first.Content) == 0 || IsNull(first.Content[0]) { // a header may stand between two ---
+		if err := decoder.Decode(&first); err != nil {
+			if !errors.Is(err, io.EOF) {
+				d.syntaxError(err, text)
+			}
+			return d
 		}
-		return d
 	}
 	for {
 		var next yaml.Node
@@ -91,7 +94,7 @@ func (e *expander) parse(file string, text []byte) *Doc {
 		}
 	}
 	e.doc, e.done = d, map[*yaml.Node]extent{}
-	if root, _, ok := e.expand(first.Content[0], 0); ok && !IsNull(root) {
+	if root, _, ok := e.expand(first.Content[0], 0); ok {
 		d.Root = root
 	}
 	return d
@@ -103,6 +106,9 @@ func (d *Doc) syntaxError(err error, text []byte) {
 	parts := syntaxMessage.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(parts[1])
 	hint := syntaxHints[parts[2]]
+	if !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
+		hint += " (save the file as UTF-8)"
+	}
 	if before, _, found := bytes.Cut(text, []byte("\u00a0")); found {
 		hint += fmt.Sprintf(" (line %d has a no-break space, which YAML does not take for a space)", 1+bytes.Count(before, []byte("\n")))
 	}

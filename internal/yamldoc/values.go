@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"math"
+	"regexp"
 	"slices"
 
 	"go.yaml.in/yaml/v3"
@@ -84,6 +85,7 @@ func (d *Doc) Int(n *yaml.Node, what string, least, most int64) (number int64) {
 		d.mustBe(n, what, fmt.Sprintf("a whole number from %d to %d", least, most))
 		return 0
 	}
+	d.refuseOctal(n, what)
 	return number
 }
 
@@ -93,7 +95,18 @@ func (d *Doc) Float(n *yaml.Node, what string) (number float64) {
 		d.mustBe(n, what, "a number")
 		return 0
 	}
+	d.refuseOctal(n, what)
 	return number
+}
+
+// zeroPadded leaves out 00 to 07, which are the same in octal.
+var zeroPadded = regexp.MustCompile(`^[-+]?0[0_]*[1-7]_*\d`)
+
+// refuseOctal keeps 060 from being taken for 48.
+func (d *Doc) refuseOctal(n *yaml.Node, what string) {
+	if n != nil && n.ShortTag() == "!!int" && zeroPadded.MatchString(n.Value) {
+		d.Errorf(n, "%s is %s, which YAML reads as octal; remove the leading 0", what, n.Value)
+	}
 }
 
 func (d *Doc) is(n *yaml.Node, kind yaml.Kind, what, wanted string) bool {
