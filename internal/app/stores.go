@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"strings"
 	"time"
 
@@ -85,6 +86,9 @@ func (a *app) openDynamoDB(ctx context.Context) (tableOpener, error) {
 
 func (a *app) openEmbedded() (tableOpener, error) {
 	file, err := embedded.Open(a.settings.Storage.DataDir)
+	if _, ok := errors.AsType[*fs.PathError](err); ok {
+		return nil, fmt.Errorf("DATA_DIR: %w; set it to a folder that Gate may write to, or set STORAGE_BACKEND=in-memory", err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("DATA_DIR: %w", err)
 	}
