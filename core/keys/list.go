@@ -94,7 +94,7 @@ func splitList(text []byte) ([]json.RawMessage, error) {
 	}
 	for at, rest := 0, text; len(rest) > 0; rest = text[at:] {
 		r, size := utf8.DecodeRune(rest)
-		if r == utf8.RuneError && size == 1 {
+		if r == 0 || r == utf8.RuneError && size == 1 { // UTF-16 is full of zeros
 			return nil, fmt.Errorf("%s: this is not UTF-8; save it as UTF-8", position(text, at))
 		}
 		at += size

@@ -159,6 +159,7 @@ func TestWhatIsNoListIsRefusedWhole(t *testing.T) {
 		"[]\n[]":                      "line 2, column 1",
 		"[{“apiKey”}]":                "unexpected '“'",
 		"[\n\"M\xfcller\"]":           "line 2, column 3: this is not UTF-8",
+		"[\x00]\x00":                  "line 1, column 2: this is not UTF-8",
 		strings.Repeat("[", 100_000):  "not valid JSON",
 	} {
 		_, err := keys.ParseList("keys.json", []byte(text))
