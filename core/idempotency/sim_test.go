@@ -96,22 +96,11 @@ func (p plant) simulate(t *testing.T, seed uint64) error {
 		path := p.Path(tracer{replicas[i], s})
 		s.services = append(s.services, newTestService(path, replicas[i].Now))
 	}
-	for round := range uint64(2) {
-		var clients sync.WaitGroup
-		for client := range uint64(4) {
-			clients.Go(func() { s.client(t.Context(), simstore.Rand(seed, 1+4*round+client)) })
-		}
-		world.Stir(r, replicas, s.maxSkew, time.Second)
-		clients.Wait()
-		for i, replica := range replicas {
-			if replica.Crashed() {
-				s.services[i].store.GiveUp() // a dead process retries nothing
-			}
-		}
-		time.Sleep(store.Grace + time.Minute)
-		world.Sweep()
-	}
-	world.Settle()
+	world.Play(r, simstore.Crowd{
+		Replicas: replicas, MaxSkew: s.maxSkew, Clients: 4,
+		Client:  func(r *rand.Rand) { s.client(t.Context(), r) },
+		Crashed: func(replica int) { s.services[replica].store.GiveUp() },
+	})
 	for key := range simKeys {
 		if !porcupine.CheckOperations(model, s.history(key)) {
 			return errors.Join(reopened, fmt.Errorf("%w: key %d", errNotLinearizable, key))

@@ -67,22 +67,11 @@ func (p plant) simulate(t *testing.T, seed uint64) error {
 	if p.defaults != nil {
 		s.services[0].config.Defaults = *p.defaults
 	}
-	for round := range uint64(2) {
-		var clients sync.WaitGroup
-		for client := range uint64(6) {
-			clients.Go(func() { s.client(t.Context(), simstore.Rand(seed, 1+6*round+client)) })
-		}
-		world.Stir(r, replicas, a.maxSkew, time.Second)
-		clients.Wait()
-		for i, replica := range replicas {
-			if replica.Crashed() {
-				s.services[i].store.GiveUp() // a dead process retries nothing
-			}
-		}
-		time.Sleep(store.Grace + time.Minute)
-		world.Sweep()
-	}
-	world.Settle()
+	world.Play(r, simstore.Crowd{
+		Replicas: replicas, MaxSkew: a.maxSkew, Clients: 6,
+		Client:  func(r *rand.Rand) { s.client(t.Context(), r) },
+		Crashed: func(replica int) { s.services[replica].store.GiveUp() },
+	})
 	s.compareAnswers(a)
 	return errors.Join(a.faults...)
 }
