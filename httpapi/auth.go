@@ -69,11 +69,8 @@ func (s *Server) source(r *http.Request) netip.Addr {
 	if lines := r.Header["X-Forwarded-For"]; s.config.TrustForwardedFor && len(lines) > 0 {
 		line := lines[len(lines)-1]
 		last := strings.TrimSpace(line[strings.LastIndexByte(line, ',')+1:])
-		if address, err := netip.ParseAddr(last); err == nil {
+		if address := keys.ParseAddress(last); address.IsValid() {
 			return address
-		}
-		if withPort, err := netip.ParseAddrPort(last); err == nil {
-			return withPort.Addr()
 		}
 	}
 	peer, _ := netip.ParseAddrPort(r.RemoteAddr) // the server wrote it
