@@ -50,7 +50,7 @@ func manualAnchors(t *testing.T, page string) (anchors []string) {
 	text, err := os.ReadFile(page)
 	require.NoError(t, err)
 	for _, heading := range regexp.MustCompile(`(?m)^#+ (.+)$`).FindAllStringSubmatch(string(text), -1) {
-		words := regexp.MustCompile(`[^\w -]`).ReplaceAllString(strings.ToLower(heading[1]), "")
+		words := regexp.MustCompile(`\]\(.*?\)|[^\w -]`).ReplaceAllString(strings.ToLower(heading[1]), "")
 		anchors = append(anchors, strings.ReplaceAll(words, " ", "-"))
 	}
 	return anchors
