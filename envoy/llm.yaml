@@ -104,6 +104,20 @@ static_resources:
                             - apply_on_stream_done: true
                               hits_addend: {format: "%DYNAMIC_METADATA(gate.usage:cache_read)%"}
                               actions: [*ticket, {generic_key: {descriptor_key: figure, descriptor_value: cache_read}}]
+                            # Envoy keeps only a key's last value, so usage.input_tokens and its kin have keys
+                            # of their own, where a 0 erases nothing. Gate takes the larger of two figures.
+                            - apply_on_stream_done: true
+                              hits_addend: {format: "%DYNAMIC_METADATA(gate.usage:other_input)%"}
+                              actions: [*ticket, {generic_key: {descriptor_key: figure, descriptor_value: input}}]
+                            - apply_on_stream_done: true
+                              hits_addend: {format: "%DYNAMIC_METADATA(gate.usage:other_output)%"}
+                              actions: [*ticket, {generic_key: {descriptor_key: figure, descriptor_value: output}}]
+                            - apply_on_stream_done: true
+                              hits_addend: {format: "%DYNAMIC_METADATA(gate.usage:other_cache_write)%"}
+                              actions: [*ticket, {generic_key: {descriptor_key: figure, descriptor_value: cache_write}}]
+                            - apply_on_stream_done: true
+                              hits_addend: {format: "%DYNAMIC_METADATA(gate.usage:other_cache_read)%"}
+                              actions: [*ticket, {generic_key: {descriptor_key: figure, descriptor_value: cache_read}}]
 
                 http_filters:
                   - name: envoy.filters.http.ext_authz
@@ -143,10 +157,10 @@ static_resources:
                           - {selectors: [{key: usage}, {key: completion_tokens}], on_present: {metadata_namespace: gate.usage, key: output}}
                           - {selectors: [{key: usage}, {key: total_tokens}], on_present: {metadata_namespace: gate.usage, key: total}}
                           # Anthropic's messages, and OpenAI's responses
-                          - {selectors: [{key: usage}, {key: input_tokens}], on_present: {metadata_namespace: gate.usage, key: input}}
-                          - {selectors: [{key: usage}, {key: output_tokens}], on_present: {metadata_namespace: gate.usage, key: output}}
-                          - {selectors: [{key: usage}, {key: cache_creation_input_tokens}], on_present: {metadata_namespace: gate.usage, key: cache_write}}
-                          - {selectors: [{key: usage}, {key: cache_read_input_tokens}], on_present: {metadata_namespace: gate.usage, key: cache_read}}
+                          - {selectors: [{key: usage}, {key: input_tokens}], on_present: {metadata_namespace: gate.usage, key: other_input}}
+                          - {selectors: [{key: usage}, {key: output_tokens}], on_present: {metadata_namespace: gate.usage, key: other_output}}
+                          - {selectors: [{key: usage}, {key: cache_creation_input_tokens}], on_present: {metadata_namespace: gate.usage, key: other_cache_write}}
+                          - {selectors: [{key: usage}, {key: cache_read_input_tokens}], on_present: {metadata_namespace: gate.usage, key: other_cache_read}}
                   - name: envoy.filters.http.sse_to_metadata
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.sse_to_metadata.v3.SseToMetadata
@@ -170,10 +184,10 @@ static_resources:
                               - rule: {selectors: [{key: message}, {key: usage}, {key: cache_creation_input_tokens}], on_present: {metadata_namespace: gate.usage, key: cache_write}}
                               - rule: {selectors: [{key: message}, {key: usage}, {key: cache_read_input_tokens}], on_present: {metadata_namespace: gate.usage, key: cache_read}}
                               # Anthropic's message_delta
-                              - rule: {selectors: [{key: usage}, {key: input_tokens}], on_present: {metadata_namespace: gate.usage, key: input}}
-                              - rule: {selectors: [{key: usage}, {key: output_tokens}], on_present: {metadata_namespace: gate.usage, key: output}}
-                              - rule: {selectors: [{key: usage}, {key: cache_creation_input_tokens}], on_present: {metadata_namespace: gate.usage, key: cache_write}}
-                              - rule: {selectors: [{key: usage}, {key: cache_read_input_tokens}], on_present: {metadata_namespace: gate.usage, key: cache_read}}
+                              - rule: {selectors: [{key: usage}, {key: input_tokens}], on_present: {metadata_namespace: gate.usage, key: other_input}}
+                              - rule: {selectors: [{key: usage}, {key: output_tokens}], on_present: {metadata_namespace: gate.usage, key: other_output}}
+                              - rule: {selectors: [{key: usage}, {key: cache_creation_input_tokens}], on_present: {metadata_namespace: gate.usage, key: other_cache_write}}
+                              - rule: {selectors: [{key: usage}, {key: cache_read_input_tokens}], on_present: {metadata_namespace: gate.usage, key: other_cache_read}}
                   - name: envoy.filters.http.router
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router

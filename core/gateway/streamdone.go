@@ -16,7 +16,8 @@ import (
 //	figure=status     the response's status
 //	figure=input, output, total, cache_write, cache_read   tokens
 //
-// Envoy discards the answer, so the error is for the log.
+// Of a figure that comes twice, the larger counts. Envoy discards the answer, so
+// the error is for the log.
 func (s *Service) StreamDone(ctx context.Context, request *rules.Request) error {
 	err := s.streamDone(context.WithoutCancel(ctx), readStream(request))
 	if err != nil {
@@ -57,7 +58,7 @@ func readStream(request *rules.Request) streamEnd {
 			end.entries[entry.Key] = entry.Value
 		}
 		if figure, ok := d.Value("figure"); ok && d.HasHits && !d.Refund {
-			end.figures[figure] = new(int64(min(d.Hits, policy.MaxTokens)))
+			end.figures[figure] = new(max(end.figure(figure), int64(min(d.Hits, policy.MaxTokens))))
 		}
 	}
 	return end

@@ -48,6 +48,12 @@ event: message_delta
 data: {"delta": {}, "usage": {"output_tokens": 50}}
 
 `, 3260},
+	"later-zeros": {streamType, `data: {"message": {"usage": {"input_tokens": 10, "cache_read_input_tokens": 3000}}}
+
+data: {"usage": {"input_tokens": 0, "cache_read_input_tokens": 0, "output_tokens": 50}}
+
+`, 3060},
+	"reasoning": {streamType, `data: {"usage": {"prompt_tokens": 12, "completion_tokens": 30, "total_tokens": 542}}` + "\n\n", 542},
 	"cut-short": {streamType, `data: {"message": {"usage": {"input_tokens": 10, "output_tokens": 1}}}` + "\n\n", 410},
 	"echoed-usage": {streamType, `data: {"response": {"tools": [{"usage": {"input_tokens": 1, "output_tokens": 1}}], ` +
 		`"metadata": {"usage": {"input_tokens": 1, "output_tokens": 1}}, "usage": null}}` + "\n\n", 405},

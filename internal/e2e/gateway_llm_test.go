@@ -80,6 +80,9 @@ func TestGatewayChargesRealUsage(t *testing.T) {
 	const estimate, limit = 400, 5_000_000
 	large := `{"data":"` + strings.Repeat("x", 3_000_000) + `","usage":{"prompt_tokens":7,"total_tokens":7}}`
 	completed := `data: {"response":{"output":"` + strings.Repeat("x", 100_000) + `","usage":{"input_tokens":12,"output_tokens":30}}}` + "\n\n"
+	const cachedStart = `data: {"message":{"usage":{"input_tokens":12,"cache_creation_input_tokens":100,"cache_read_input_tokens":1000}}}` + "\n\n"
+	const delta = `data: {"usage":{"input_tokens":%d,"cache_creation_input_tokens":0,"cache_read_input_tokens":0,"output_tokens":30}}` + "\n\n"
+	const bothForms = `{"usage":{"prompt_tokens":12,"completion_tokens":30,"input_tokens":0,"output_tokens":0}}`
 	calls := map[string]struct {
 		status     int
 		kind, body string
@@ -95,6 +98,10 @@ func TestGatewayChargesRealUsage(t *testing.T) {
 		"Anthropic cached": {
 			200, gatewayJSON, `{"usage":{"input_tokens":2,"cache_creation_input_tokens":100,"cache_read_input_tokens":1000,"output_tokens":30}}`, "", 1132, false,
 		},
+		"zeros in a later event": {200, gatewayEvents, cachedStart + fmt.Sprintf(delta, 0), "", 1142, false},
+		"more in a later event": {200, gatewayEvents, cachedStart + fmt.Sprintf(delta, 512), "", 1642, false},
+		"zeros in the other form": {200, gatewayJSON, bothForms, "", 42, false},
+		"the same, streamed": {200, gatewayEvents, "data: " + bothForms + "\n\n", "", 42, false},
 		"reasoning counted apart": {200, gatewayJSON, gatewayReasoning, "", 542, false},
 		"reasoning streamed":      {200, gatewayEvents, "data: " + gatewayReasoning + "\n\n", "", 542, false},
 		"a charset":               {200, "application/json; charset=utf-8", gatewayOpenAIPlain, "", 42, false},

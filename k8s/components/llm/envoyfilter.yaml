@@ -36,10 +36,10 @@ spec:
                 - {selectors: [{key: usage}, {key: completion_tokens}], on_present: {metadata_namespace: gate.usage, key: output}}
                 - {selectors: [{key: usage}, {key: total_tokens}], on_present: {metadata_namespace: gate.usage, key: total}}
                 # Anthropic's messages, and OpenAI's responses
-                - {selectors: [{key: usage}, {key: input_tokens}], on_present: {metadata_namespace: gate.usage, key: input}}
-                - {selectors: [{key: usage}, {key: output_tokens}], on_present: {metadata_namespace: gate.usage, key: output}}
-                - {selectors: [{key: usage}, {key: cache_creation_input_tokens}], on_present: {metadata_namespace: gate.usage, key: cache_write}}
-                - {selectors: [{key: usage}, {key: cache_read_input_tokens}], on_present: {metadata_namespace: gate.usage, key: cache_read}}
+                - {selectors: [{key: usage}, {key: input_tokens}], on_present: {metadata_namespace: gate.usage, key: other_input}}
+                - {selectors: [{key: usage}, {key: output_tokens}], on_present: {metadata_namespace: gate.usage, key: other_output}}
+                - {selectors: [{key: usage}, {key: cache_creation_input_tokens}], on_present: {metadata_namespace: gate.usage, key: other_cache_write}}
+                - {selectors: [{key: usage}, {key: cache_read_input_tokens}], on_present: {metadata_namespace: gate.usage, key: other_cache_read}}
             # end of copy
 
     # Istio's proxy is built without sse_to_metadata, so a script reads streams.
@@ -62,7 +62,7 @@ spec:
               inline_string: |
                 local figures = {
                   prompt_tokens = "input", input_tokens = "input", completion_tokens = "output", output_tokens = "output",
-                  cache_creation_input_tokens = "cache_write", cache_read_input_tokens = "cache_read",
+                  cache_creation_input_tokens = "cache_write", cache_read_input_tokens = "cache_read", total_tokens = "total",
                 }
                 local longest = 4 * 1024 * 1024 -- a longer line is skipped
 
@@ -87,7 +87,10 @@ spec:
                   local usage = opening or member(event, "usage") or member(member(event, "response"), "usage") or ""
                   for name, count in usage:gsub("%b{}", ""):gmatch('"([%w_]+)"%s*:%s*(%d+)') do
                     if figures[name] and not (opening and figures[name] == "output") then
-                      handle:streamInfo():dynamicMetadata():set("gate.usage", figures[name], tonumber(count))
+                      -- Counts only grow, so a later 0 must not erase one.
+                      local metadata = handle:streamInfo():dynamicMetadata()
+                      local earlier = (metadata:get("gate.usage") or {})[figures[name]] or 0
+                      metadata:set("gate.usage", figures[name], math.max(earlier, tonumber(count)))
                     end
                   end
                 end

@@ -96,6 +96,20 @@ spec:
                 - apply_on_stream_done: true
                   hits_addend: {format: "%DYNAMIC_METADATA(gate.usage:cache_read)%"}
                   actions: [*ticket, {generic_key: {descriptor_key: figure, descriptor_value: cache_read}}]
+                # Envoy keeps only a key's last value, so usage.input_tokens and its kin have keys
+                # of their own, where a 0 erases nothing. Gate takes the larger of two figures.
+                - apply_on_stream_done: true
+                  hits_addend: {format: "%DYNAMIC_METADATA(gate.usage:other_input)%"}
+                  actions: [*ticket, {generic_key: {descriptor_key: figure, descriptor_value: input}}]
+                - apply_on_stream_done: true
+                  hits_addend: {format: "%DYNAMIC_METADATA(gate.usage:other_output)%"}
+                  actions: [*ticket, {generic_key: {descriptor_key: figure, descriptor_value: output}}]
+                - apply_on_stream_done: true
+                  hits_addend: {format: "%DYNAMIC_METADATA(gate.usage:other_cache_write)%"}
+                  actions: [*ticket, {generic_key: {descriptor_key: figure, descriptor_value: cache_write}}]
+                - apply_on_stream_done: true
+                  hits_addend: {format: "%DYNAMIC_METADATA(gate.usage:other_cache_read)%"}
+                  actions: [*ticket, {generic_key: {descriptor_key: figure, descriptor_value: cache_read}}]
               # end of copy
                 # Whether the idempotency script has reported already.
                 - apply_on_stream_done: true
