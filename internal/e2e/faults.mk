@@ -11,8 +11,9 @@ VULN_STAMP := .tools/govulncheck-$(GOVULNCHECK_VERSION).installed
 
 soak: soak-simulations soak-faults
 
+# SIM_SEED=n replays one that failed.
 soak-simulations:
-	SIM_SEEDS=$(SEEDS) go test -count=1 -timeout 0 -run '^TestSimulat' ./core/limits ./core/idempotency ./core/quotas
+	SIM_SEEDS=$(SEEDS) go test -count=1 -timeout 0 -run '^TestSimulat' ./core/...
 
 soak-faults: tools
 	CI=true FAULT_LENGTH=1m go test -count=1 -v -parallel 4 -timeout 30m -run '^TestFaults' ./internal/e2e
