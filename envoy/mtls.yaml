@@ -1,6 +1,15 @@
 # Key check and limit, with mutual TLS between Envoy and Gate. It reads ./certs:
 # an authority (ca.pem), and the certificates that it signed for the DNS names
-# "gate" and "envoy".
+# "gate" and "envoy". To make some for a trial, with OpenSSL 3:
+#
+#   mkdir certs
+#   openssl req -x509 -newkey rsa:2048 -noenc -subj /CN=ca -keyout certs/ca-key.pem -out certs/ca.pem
+#   for name in gate envoy; do
+#     openssl req -x509 -newkey rsa:2048 -noenc -subj /CN=$name -keyout certs/$name-key.pem -out certs/$name.pem \
+#       -CA certs/ca.pem -CAkey certs/ca-key.pem -addext subjectAltName=DNS:$name -addext basicConstraints=CA:FALSE
+#   done
+#
+# They last 30 days. Then:
 #
 #   GRPC_AUTH=mtls GRPC_SERVER_USE_TLS=true \
 #   GRPC_SERVER_TLS_CERT=certs/gate.pem GRPC_SERVER_TLS_KEY=certs/gate-key.pem \

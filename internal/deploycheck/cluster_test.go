@@ -77,7 +77,7 @@ func pod(t *testing.T, rendered objects) string {
 func TestAnAPIServerTakesEveryOverlay(t *testing.T) {
 	c := startCluster(t)
 	// The manual's first step must bring Gate up and leave the gateway alone.
-	selector := submatches(`kubectl apply -k \S+ -l '(\S+)'`, read(t, manual))[0]
+	selector := submatches(`kubectl apply -k \S+ -l '(\S+)'`, rig.ReadFile(t, manual))[0]
 	succeed(t, c.apply(t, render(t, production), "-l", selector))
 	succeed(t, c.kubectl(t, "get", "-n", "gate", "deployment/gate", "peerauthentication/gate"))
 	assert.Empty(t, succeed(t, c.kubectl(t, "get", "-n", "istio-system", "envoyfilters,authorizationpolicies", "-o", "name")))

@@ -80,17 +80,17 @@ func TestComposePublishesOnLoopbackOnlyAndNeverGRPC(t *testing.T) {
 			published = append(published, port.Published)
 		}
 	}
-	assert.ElementsMatch(t, submatches(`(?m)^\| (\d+) \|`, read(t, manual)), published)
+	assert.ElementsMatch(t, submatches(`(?m)^\| (\d+) \|`, rig.ReadFile(t, manual)), published)
 }
 
 func TestComposesServicesWorkTogether(t *testing.T) {
 	services, aws, backend := composeServices(t), startMiniStack(t), rig.FreeAddr(t)
 	addresses := map[string]string{"http://aws:4566": aws.URL, "0.0.0.0:9000": backend, "backend:9000": backend}
-	helper := buildImage(t, services["setup"].Build.Target)
+	demoBinary := buildImage(t, services["setup"].Build.Target)
 	for range 2 { // each `up` runs it
-		succeed(t, run(t, services["setup"].command(t, addresses, helper)))
+		succeed(t, run(t, services["setup"].command(t, addresses, demoBinary)))
 	}
-	rig.Start(t, services["backend"].command(t, addresses, helper)).AwaitURL(t, "http://"+backend)
+	rig.Start(t, services["backend"].command(t, addresses, demoBinary)).AwaitURL(t, "http://"+backend)
 
 	var gates []*rig.Gate
 	for _, name := range []string{"gate-1", "gate-2"} {

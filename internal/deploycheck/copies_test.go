@@ -47,12 +47,12 @@ func TestTheEnvoyFiltersCopiesAreCurrent(t *testing.T) {
 	require.NoError(t, err)
 	require.NotEmpty(t, files)
 	for _, path := range files {
-		text := read(t, path)
+		text := rig.ReadFile(t, path)
 		require.Regexp(t, copyBlock, text, path)
 		current := copyBlock.ReplaceAllStringFunc(text, func(block string) string {
 			found := copyBlock.FindStringSubmatch(block)
 			indent, opening, source, name, closing := found[1], found[2], found[3], found[4], found[5]
-			return indent + opening + istioNames.Replace(field(t, read(t, source), name, indent)) + indent + closing
+			return indent + opening + istioNames.Replace(field(t, rig.ReadFile(t, source), name, indent)) + indent + closing
 		})
 		if *update {
 			require.NoError(t, os.WriteFile(path, []byte(current), 0o644))

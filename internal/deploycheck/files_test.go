@@ -2,7 +2,6 @@ package deploycheck
 
 import (
 	"io/fs"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -18,13 +17,6 @@ import (
 
 // An object is a mapping of YAML or JSON.
 type object = map[string]any
-
-// read returns a file of the repository.
-func read(t *testing.T, path string) string {
-	text, err := os.ReadFile(rig.Path(t, path))
-	require.NoError(t, err)
-	return string(text)
-}
 
 // decode reads YAML, and so JSON too.
 func decode[T any](t *testing.T, text string) (value T) {
@@ -78,11 +70,11 @@ func leaks(text string) []string {
 }
 
 func TestNoKeyDashboardOrSecretValueGoesToACluster(t *testing.T) {
-	require.Subset(t, leaks(read(t, "compose.yaml")), []string{"DASHBOARD_ENABLED", "AWS_SECRET_ACCESS_KEY", "test-api-key"},
+	require.Subset(t, leaks(rig.ReadFile(t, "compose.yaml")), []string{"DASHBOARD_ENABLED", "AWS_SECRET_ACCESS_KEY", "test-api-key"},
 		"the search must find these where they are")
 	require.NoError(t, filepath.WalkDir(rig.Path(t, "k8s"), func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
-			assert.Empty(t, leaks(read(t, path)), path)
+			assert.Empty(t, leaks(rig.ReadFile(t, path)), path)
 		}
 		return err
 	}))
@@ -90,7 +82,7 @@ func TestNoKeyDashboardOrSecretValueGoesToACluster(t *testing.T) {
 
 func TestImagesAreTheVersionsThatTheTestsRun(t *testing.T) {
 	pin := func(pattern, path string) string {
-		found := submatches(pattern, read(t, path))
+		found := submatches(pattern, rig.ReadFile(t, path))
 		require.Len(t, found, 1, "%s in %s", pattern, path)
 		return found[0]
 	}

@@ -21,7 +21,7 @@ import (
 // granted lists the stack's policy as "action resource", with each reference resolved.
 func granted(t *testing.T, aws rig.AWS) (grants []string) {
 	standIn := demo.StandIn(aws)
-	stack, err := standIn.CreateStack(t.Context(), read(t, template), nil)
+	stack, err := standIn.CreateStack(t.Context(), rig.ReadFile(t, template), nil)
 	require.NoError(t, err)
 	require.Len(t, stack.Outputs, 1, "with no cluster there is a policy and no role")
 	version, err := demo.Query[struct {

@@ -19,7 +19,7 @@ import (
 
 // instruction returns the arguments of the first instruction of a kind in a stage of the Dockerfile.
 func instruction(t *testing.T, stage, kind string) string {
-	_, rest, found := strings.Cut(strings.ReplaceAll(read(t, "Dockerfile"), "\\\n", ""), " AS "+stage+"\n")
+	_, rest, found := strings.Cut(strings.ReplaceAll(rig.ReadFile(t, "Dockerfile"), "\\\n", ""), " AS "+stage+"\n")
 	require.True(t, found, "no stage "+stage)
 	rest, _, _ = strings.Cut(rest, "\nFROM ")
 	lines := submatches(`(?m)^`+kind+` (?:--\S+ )*(.*)$`, rest)
@@ -63,7 +63,7 @@ func TestTheImageRunsAsThePodsUser(t *testing.T) {
 }
 
 func TestTheBuildContextHasEveryPackage(t *testing.T) {
-	sent := submatches(`(?m)^!(.*)$`, read(t, ".dockerignore"))
+	sent := submatches(`(?m)^!(.*)$`, rig.ReadFile(t, ".dockerignore"))
 	for folder := range strings.Lines(build(t, rig.Path(t, "."), nil, "go", "list", "-f", "{{.Dir}}", "./...")) {
 		top, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimSpace(folder), rig.Path(t, ".")+"/"), "/")
 		assert.Contains(t, sent, top)

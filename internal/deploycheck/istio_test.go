@@ -28,7 +28,7 @@ type ingress struct {
 
 // documentedRoutes is the manual's VirtualService.
 func documentedRoutes(t *testing.T) string {
-	blocks := submatches("(?s)```yaml\n(.*?)```", read(t, manual))
+	blocks := submatches("(?s)```yaml\n(.*?)```", rig.ReadFile(t, manual))
 	require.Len(t, blocks, 1)
 	return blocks[0]
 }
@@ -36,7 +36,7 @@ func documentedRoutes(t *testing.T) string {
 func startIngress(t *testing.T, overlay string, backend http.HandlerFunc) ingress {
 	rendered := parse(t, render(t, overlay))
 	in := ingress{pod: startPod(t, rendered), backend: rig.StartBackend(t, backend)}
-	gateway := first(t, decode[object](t, read(t, "k8s/components/istio/mesh.yaml")), "spec", "components", "ingressGateways")
+	gateway := first(t, decode[object](t, rig.ReadFile(t, "k8s/components/istio/mesh.yaml")), "spec", "components", "ingressGateways")
 	in.Envoy = rig.StartEnvoy(t, rig.EnvoyOptions{
 		Config: gatewayConfigFor(t, rendered, decode[object](t, documentedRoutes(t))),
 		Gates:  []*rig.Gate{in.pod.Gate}, Backend: in.backend.Addr,
@@ -66,7 +66,7 @@ func (in ingress) lastRequest() rig.Request {
 }
 
 func TestIstioKnowsEveryFieldOfTheProvider(t *testing.T) {
-	module := filepath.Dir(rig.WriteFile(t, "main.go", read(t, "internal/deploycheck/testdata/meshconfig/main.go")))
+	module := filepath.Dir(rig.WriteFile(t, "main.go", rig.ReadFile(t, "internal/deploycheck/testdata/meshconfig/main.go")))
 	build(t, module, nil, "sh", "-ec", "go mod init meshconfig; go get "+istioAPI+"; go build -mod=mod")
 	text, err := json.Marshal(meshConfig(t))
 	require.NoError(t, err)
@@ -79,9 +79,9 @@ func TestIstioKnowsEveryFieldOfTheProvider(t *testing.T) {
 
 func TestIstioCanParseEveryPatch(t *testing.T) {
 	// A copy of go.mod takes the parser, which Gate itself does not need.
-	modFile := rig.WriteFile(t, "go.mod", read(t, "go.mod"))
+	modFile := rig.WriteFile(t, "go.mod", rig.ReadFile(t, "go.mod"))
 	parser := filepath.Join(t.TempDir(), "patches")
-	require.NoError(t, os.WriteFile(filepath.Join(filepath.Dir(modFile), "go.sum"), []byte(read(t, "go.sum")), 0o600))
+	require.NoError(t, os.WriteFile(filepath.Join(filepath.Dir(modFile), "go.sum"), []byte(rig.ReadFile(t, "go.sum")), 0o600))
 	build(t, ".", nil, "go", "build", "-mod=mod", "-modfile", modFile, "-o", parser, "./testdata/patches")
 	filters := parse(t, render(t, production)).ofKind("EnvoyFilter")
 	require.NotEmpty(t, filters)

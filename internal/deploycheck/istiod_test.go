@@ -67,7 +67,7 @@ func first(t *testing.T, value any, path ...string) object {
 }
 
 func meshConfig(t *testing.T) object {
-	return at[object](t, decode[object](t, read(t, "k8s/components/istio/mesh.yaml")), "spec", "meshConfig")
+	return at[object](t, decode[object](t, rig.ReadFile(t, "k8s/components/istio/mesh.yaml")), "spec", "meshConfig")
 }
 
 // A gateway points into the config at each thing that a patch can apply to.

@@ -22,17 +22,17 @@ func TestTheManualListsEveryEnvoyConfig(t *testing.T) {
 	require.NoError(t, err)
 	var configs []string
 	for _, path := range files {
-		if text := read(t, path); strings.Contains(text, "\nstatic_resources:") {
+		if text := rig.ReadFile(t, path); strings.Contains(text, "\nstatic_resources:") {
 			configs = append(configs, filepath.Base(path))
 			assert.Regexp(t, `(?m)^# (Needs|Works on) Envoy 1\.\d+`, text, path)
 		}
 	}
-	assert.ElementsMatch(t, configs, submatches(`\(\.\./envoy/(\S+)\)`, read(t, manual)))
+	assert.ElementsMatch(t, configs, submatches(`\(\.\./envoy/(\S+)\)`, rig.ReadFile(t, manual)))
 }
 
 func TestEveryEnvoyConfigLogsWhyEachOfItsFiltersRefused(t *testing.T) {
-	for _, config := range submatches(`\(\.\./(envoy/\S+)\)`, read(t, manual)) {
-		text := read(t, config)
+	for _, config := range submatches(`\(\.\./(envoy/\S+)\)`, rig.ReadFile(t, manual)) {
+		text := rig.ReadFile(t, config)
 		assert.Contains(t, text, `request_id: "%REQ(X-REQUEST-ID)%"`, config)
 		for _, filter := range []struct{ name, sign, place string }{
 			{"ext_authz", "v3.ExtAuthz\n", "route"}, {"ratelimit", "domain: example\n", "rule"},
@@ -47,17 +47,17 @@ func TestEveryEnvoyConfigLogsWhyEachOfItsFiltersRefused(t *testing.T) {
 
 func TestGateStartsOnceTheManualsKeysAreStored(t *testing.T) {
 	aws := startMiniStack(t)
-	_, err := demo.StandIn(aws).CreateStack(t.Context(), read(t, template), nil)
+	_, err := demo.StandIn(aws).CreateStack(t.Context(), rig.ReadFile(t, template), nil)
 	require.NoError(t, err)
 	settings := aws.Env().With(rig.PatientStore(), rig.Env{"STORAGE_BACKEND": "dynamodb", "SECRETS_MANAGER_ENABLED": "true", "SECRETS_ENVIRONMENT": "prod"})
-	secret := submatches(`--secret-id (\S+)`, read(t, manual))[0]
+	secret := submatches(`--secret-id (\S+)`, rig.ReadFile(t, manual))[0]
 	empty := rig.RunGate(t, settings, "serve")
 	assert.NotZero(t, empty.Code)
 	assert.Contains(t, empty.Stderr, secret)
 
 	var presented []string
 	var entries []json.RawMessage
-	for _, command := range submatches(`(?m)^gate (keys new .*) >`, read(t, manual)) {
+	for _, command := range submatches(`(?m)^gate (keys new .*) >`, rig.ReadFile(t, manual)) {
 		var made struct {
 			APIKey string
 			Entry  json.RawMessage

@@ -46,7 +46,7 @@ func panelRules(t *testing.T, rendered objects) (rules []rule) {
 
 func TestPromtoolPassesTheAlertsAndTheDashboard(t *testing.T) {
 	rendered, folder := parse(t, render(t, production)), t.TempDir()
-	unitTests := read(t, "internal/deploycheck/testdata/alerts_test.yaml")
+	unitTests := rig.ReadFile(t, "internal/deploycheck/testdata/alerts_test.yaml")
 	for name, text := range map[string]string{
 		"alerts.yaml": alertRules(t, rendered), "tests.yaml": unitTests,
 		"panels.yaml": encode(t, ruleFile{[]ruleGroup{{"panels", panelRules(t, rendered)}}}),

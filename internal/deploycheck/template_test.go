@@ -21,7 +21,7 @@ const template = "k8s/aws/gate.yaml"
 func startMiniStack(t *testing.T) rig.AWS {
 	compose := decode[struct {
 		Services map[string]struct{ Environment rig.Env }
-	}](t, read(t, "compose.yaml"))
+	}](t, rig.ReadFile(t, "compose.yaml"))
 	addr := rig.FreeAddr(t)
 	rig.Start(t, rig.Command{
 		Args: []string{rig.Tool(t, "ministack")},
@@ -33,7 +33,7 @@ func startMiniStack(t *testing.T) rig.AWS {
 // startStack gives the template's resources, with the public keys in the secret.
 func startStack(t *testing.T) rig.AWS {
 	aws := startMiniStack(t)
-	require.NoError(t, demo.StandIn(aws).SetUp(t.Context(), read(t, template)))
+	require.NoError(t, demo.StandIn(aws).SetUp(t.Context(), rig.ReadFile(t, template)))
 	return aws
 }
 
@@ -71,7 +71,7 @@ func TestTheTemplateHasTheTablesThatTheCommandMakes(t *testing.T) {
 	parsed := decode[struct {
 		Parameters map[string]map[string]string `yaml:"Parameters"`
 		Resources  map[string]object            `yaml:"Resources"`
-	}](t, read(t, template))
+	}](t, rig.ReadFile(t, template))
 	tables := object{}
 	for _, resource := range parsed.Resources {
 		if resource["Type"] == "AWS::DynamoDB::Table" {
@@ -89,7 +89,7 @@ func TestTheTemplateHasTheTablesThatTheCommandMakes(t *testing.T) {
 func TestTheRoleTrustsOneServiceAccount(t *testing.T) {
 	const issuer = "oidc.eks.us-east-1.amazonaws.com/id/ABC123"
 	standIn := demo.StandIn(startMiniStack(t))
-	stack, err := standIn.CreateStack(t.Context(), read(t, template), map[string]string{"OidcProvider": issuer})
+	stack, err := standIn.CreateStack(t.Context(), rig.ReadFile(t, template), map[string]string{"OidcProvider": issuer})
 	require.NoError(t, err)
 	roles, err := demo.Query[struct {
 		Roles []struct{ Arn, AssumeRolePolicyDocument string } `xml:"ListRolesResult>Roles>member"`
@@ -100,7 +100,7 @@ func TestTheRoleTrustsOneServiceAccount(t *testing.T) {
 
 	account := decode[struct {
 		Metadata struct{ Namespace, Name string }
-	}](t, read(t, "k8s/base/serviceaccount.yaml")).Metadata
+	}](t, rig.ReadFile(t, "k8s/base/serviceaccount.yaml")).Metadata
 	trust, err := url.PathUnescape(roles.Roles[0].AssumeRolePolicyDocument)
 	require.NoError(t, err)
 	assert.JSONEq(t, `{"Version": "2012-10-17", "Statement": [{

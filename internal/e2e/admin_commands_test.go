@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
-	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -17,50 +16,41 @@ import (
 	"github.com/gate/gate/internal/rig"
 )
 
-func adminManual(t *testing.T, language string) (blocks []string) {
-	manual, err := os.ReadFile(rig.Path(t, "docs/operating.md"))
-	require.NoError(t, err)
-	for _, block := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(string(manual), -1) {
-		blocks = append(blocks, block[1])
-	}
-	require.NotEmpty(t, blocks)
-	return blocks
-}
-
 func TestAdminManualsExamplesRun(t *testing.T) {
-	f := adminStart(t, "envoy/envoy.yaml")
+	const page = "docs/operating.md"
+	f := startFleet(t, "envoy/envoy.yaml")
 	f.get(0, "/limited", "X-Api-Key", "globex-key")
 	f.get(0, "/limited", "X-Api-Key", "globex-key")
 	acme := f.rest(0, "acme-key")
-	reserved := acme.post(restQuota, `{"userId":"alice","estimatedInputTokens":100}`).field("reservationId")
-	acme.post(restReconcile, `{"reservationId":"`+reserved+`","actualInputTokens":300,"actualOutputTokens":0}`).has(http.StatusOK)
-	acme.post(restQuota, `{"userId":"alice","estimatedInputTokens":600}`).has(http.StatusOK)
+	reserved := acme.post(quotaPath, `{"userId":"alice","estimatedInputTokens":100}`).field("reservationId")
+	acme.post(reconcilePath, `{"reservationId":"`+reserved+`","actualInputTokens":300,"actualOutputTokens":0}`).has(http.StatusOK)
+	acme.post(quotaPath, `{"userId":"alice","estimatedInputTokens":600}`).has(http.StatusOK)
 	payments := *f
-	payments.envoys = f.startEnvoys(gatewayIdempotencyConfig)
+	payments.envoys = f.startEnvoys(idempotencyConfig)
 	payments.strand("acme", "order-17")
 	var refusal rig.Reply
 	for range 7 {
 		refusal = f.get(0, "/", "X-Api-Key", "acme-key")
 	}
 	var documented, logged map[string]any
-	require.NoError(t, json.Unmarshal([]byte(adminManual(t, "json")[0]), &documented))
+	require.NoError(t, json.Unmarshal([]byte(rig.Examples(t, page, "json")[0]), &documented))
 	require.NoError(t, json.Unmarshal([]byte(f.envoys[0].AwaitAccessLog(t, refusal.Header.Get("X-Request-Id"))), &logged))
 	assert.Subset(t, logged, documented)
 
 	times, counts := regexp.MustCompile(`\d{4}-[\d-]+T[\d:]+Z`), regexp.MustCompile(`\d+ *`)
-	for _, example := range strings.Split(strings.Join(adminManual(t, "console"), ""), "$ gate admin ")[1:] {
+	for _, example := range strings.Split(strings.Join(rig.Examples(t, page, "console"), ""), "$ gate admin ")[1:] {
 		command, want, _ := strings.Cut(example, "\n")
 		varies := times
 		if strings.HasPrefix(command, "top") { // it forgets by the clock
 			varies = counts
 			f.get(0, "/", "X-Api-Key", "acme-key")
 		}
-		result := f.command(0, adminKey, strings.Fields(command)...)
+		result := f.command(0, oncallKey, strings.Fields(command)...)
 		assert.Equal(t, varies.ReplaceAllString(want, "_"), varies.ReplaceAllString(result.Stdout+result.Stderr, "_"), command)
 	}
 
-	f.rewrite("policy", f.polFile, adminManual(t, "yaml")[0]+"routes: [{name: all, match: {pathPrefix: /}}]\n")
-	assert.EqualValues(t, 5_000_000, adminWay(adminByRoute).one(f, 1, "show", adminNamed("acme", "alice")).Quota.Limit)
+	f.rewrite("policy", f.policyFile, rig.Examples(t, page, "yaml")[0]+"routes: [{name: all, match: {pathPrefix: /}}]\n")
+	assert.EqualValues(t, 5_000_000, adminWay(byRoute).one(f, 1, "show", tenantsName("acme", "alice")).Quota.Limit)
 }
 
 func TestAdminCommandsPrintNoEscapes(t *testing.T) {
@@ -70,18 +60,18 @@ func TestAdminCommandsPrintNoEscapes(t *testing.T) {
 		assert.Regexp(t, `^[ -~\n]+$`, result.Stdout+result.Stderr)
 		return result.Stdout + result.Stderr
 	}
-	f := adminStart(t, "")
-	f.rest(0, "acme-key").post(restCheck, restJSON(map[string]string{"key": escapes})).has(http.StatusOK)
-	assert.Contains(t, plain(f.command(0, adminKey, "top")), "bucket/acme/%1B%5B2J")
-	assert.Contains(t, plain(f.command(0, adminKey, "show", "--tenant", "acme", escapes)), "bucket/acme/%1B%5B2J")
-	assert.Contains(t, plain(f.command(0, adminKey, "show", "--tenant", escapes, "k")), "no active key")
+	f := startFleet(t, "")
+	f.rest(0, "acme-key").post(checkPath, toJSON(map[string]string{"key": escapes})).has(http.StatusOK)
+	assert.Contains(t, plain(f.command(0, oncallKey, "top")), "bucket/acme/%1B%5B2J")
+	assert.Contains(t, plain(f.command(0, oncallKey, "show", "--tenant", "acme", escapes)), "bucket/acme/%1B%5B2J")
+	assert.Contains(t, plain(f.command(0, oncallKey, "show", "--tenant", escapes, "k")), "no active key")
 
 	// Gate encodes its names, but the commands do not count on it.
 	server := rig.StartBackend(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodPost {
 			w.WriteHeader(http.StatusNotFound)
 		}
-		_, _ = io.WriteString(w, restJSON(map[string]any{"message": escapes, "busiest": []httpapi.AdminActivity{{Name: escapes}}}))
+		_, _ = io.WriteString(w, toJSON(map[string]any{"message": escapes, "busiest": []httpapi.AdminActivity{{Name: escapes}}}))
 	})
 	run := func(args ...string) string {
 		return plain(rig.RunGate(t, rig.Env{"GATE_ADMIN_KEY": "k"}, append([]string{"admin", "--url", "http://" + server.Addr}, args...)...))

@@ -8,8 +8,6 @@ import (
 	"testing"
 	"time"
 
-	commonv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
-	rlsv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc/codes"
@@ -21,13 +19,13 @@ import (
 )
 
 func (f *adminFleet) editKey(tenant string, edit func(*keys.Entry)) {
-	entries := adminEntries()
+	entries := fleetKeys()
 	edit(&entries[slices.IndexFunc(entries, func(e keys.Entry) bool { return e.APIKeyID == tenant })])
-	f.rewrite("keys", f.keyFile, restJSON(entries))
+	f.rewrite("keys", f.keyFile, toJSON(entries))
 }
 
 func TestAdminRaisesALimitWithNoRestart(t *testing.T) {
-	f := adminStart(t, "envoy/envoy.yaml")
+	f := startFleet(t, "envoy/envoy.yaml")
 	admitted := func() (n int) {
 		for i := range 12 {
 			if f.get(i%2, "/", "X-Api-Key", "acme-key").Status == http.StatusOK {
@@ -37,48 +35,47 @@ func TestAdminRaisesALimitWithNoRestart(t *testing.T) {
 		return n
 	}
 	reserve := func(replica int, key string) int {
-		return f.rest(replica, key).post(restQuota, `{"userId":"alice","estimatedInputTokens":800}`).Status
+		return f.rest(replica, key).post(quotaPath, `{"userId":"alice","estimatedInputTokens":800}`).Status
 	}
 	require.Equal(t, 3, admitted())
 	for _, key := range []string{"acme-key", "globex-key"} {
 		require.Equal(t, []int{200, 429}, []int{reserve(0, key), reserve(1, key)})
 	}
 
-	raised := strings.Replace(adminPolicy, "profiles:\n", "profiles:\n  gold: {capacity: 10, refillRatePerSecond: 0.0001}\n", 1) +
+	raised := strings.Replace(fleetPolicy, "profiles:\n", "profiles:\n  gold: {capacity: 10, refillRatePerSecond: 0.0001}\n", 1) +
 		"  - {tenant: acme, user: alice, limit: 2000, windowSeconds: 7200}\n"
-	f.rewrite("policy", f.polFile, raised)
+	f.rewrite("policy", f.policyFile, raised)
 	f.editKey("acme", func(e *keys.Entry) { e.Profile = "gold" })
 	assert.Equal(t, 7, admitted(), "what was used is kept")
 	assert.Equal(t, []int{200, 429, 429}, []int{reserve(1, "acme-key"), reserve(0, "acme-key"), reserve(0, "globex-key")})
 
 	good := f.hashes("policy")
-	require.NoError(t, os.WriteFile(f.polFile, []byte(raised+"  - {user: bob, limit: lots}\n"), 0o600))
+	require.NoError(t, os.WriteFile(f.policyFile, []byte(raised+"  - {user: bob, limit: lots}\n"), 0o600))
 	for replica, gate := range f.gates {
 		rig.Await(t, "the reload to fail", func() bool { return gate.Metrics(t).Sum("gate_reload_failing", "source", "policy") == 1 })
 		for _, do := range adminWays {
-			limit := do.one(f, replica, "show", adminNamed("acme", "gateway")).Allowance.Limit
+			limit := do.one(f, replica, "show", tenantsName("acme", "gateway")).Allowance.Limit
 			assert.Equal(t, []any{"gold", int64(10), int64(0)}, []any{limit.Source, limit.Capacity, limit.Remaining})
-			quota := do.one(f, replica, "show", adminPaste("quota/acme/user/alice")).Quota
+			quota := do.one(f, replica, "show", pastedName("quota/acme/user/alice")).Quota
 			assert.Equal(t, []int64{2000, 7200, 1600}, []int64{quota.Limit, quota.WindowSeconds, quota.Reserved})
 		}
 	}
 	assert.Equal(t, good, f.hashes("policy"))
-	first := rig.RunGate(t, rig.Env{"POLICY_FILE": f.polFile, "API_KEYS_FILE": f.keyFile, "STORAGE_BACKEND": "in-memory"}, "serve")
+	first := rig.RunGate(t, rig.Env{"POLICY_FILE": f.policyFile, "API_KEYS_FILE": f.keyFile, "STORAGE_BACKEND": "in-memory"}, "serve")
 	assert.NotZero(t, first.Code)
 	assert.Contains(t, first.Stderr, "policy.yaml:")
 }
 
 func TestAdminRevokesAKeyOnEveryFace(t *testing.T) {
 	patient := rig.Env{"AUTH_FAILED_ATTEMPTS_PER_MINUTE": "1000"}
-	f := adminStart(t, "envoy/envoy.yaml", patient)
+	f := startFleet(t, "envoy/envoy.yaml", patient)
 	// RLS checks a key only where the gRPC port asks proxies for one.
-	guarded := adminStart(t, "", patient, rig.Env{"API_KEYS_FILE": f.keyFile, "GRPC_AUTH": "api-key"})
+	guarded := startFleet(t, "", patient, rig.Env{"API_KEYS_FILE": f.keyFile, "GRPC_AUTH": "api-key"})
 	answers := func(replica int) []any {
-		_, err := rlsv3.NewRateLimitServiceClient(guarded.gates[replica].Conn(t)).ShouldRateLimit(
-			metadata.AppendToOutgoingContext(t.Context(), "x-api-key", "globex-key"),
-			&rlsv3.RateLimitRequest{Domain: "example", Descriptors: []*commonv3.RateLimitDescriptor{{}}})
+		withKey := metadata.AppendToOutgoingContext(t.Context(), "x-api-key", "globex-key")
+		_, err := askRLS(withKey, guarded.gates[replica].Conn(t), "example", "user", "ann")
 		return []any{
-			f.rest(replica, "globex-key").post(restCheck, `{"key":"k"}`).Status,
+			f.rest(replica, "globex-key").post(checkPath, `{"key":"k"}`).Status,
 			f.get(replica, "/", "X-Api-Key", "globex-key").Status,
 			status.Code(err),
 			f.rest(replica, "globex-key").get("/v1/admin/top").Status,
@@ -109,10 +106,10 @@ func TestAdminRevokesAKeyOnEveryFace(t *testing.T) {
 }
 
 func TestAdminNeedsItsPermissionAndIsNeverThrottled(t *testing.T) {
-	f := adminStart(t, "", rig.Env{"AUTH_RATE_LIMIT_PER_MINUTE": "12", "AUTH_FAILED_ATTEMPTS_PER_MINUTE": "12"})
+	f := startFleet(t, "", rig.Env{"AUTH_RATE_LIMIT_PER_MINUTE": "12", "AUTH_FAILED_ATTEMPTS_PER_MINUTE": "12"})
 	acme := f.rest(0, "acme-key")
-	acme.post(restCheck, `{"key":"k","cost":3}`).has(http.StatusOK)
-	acme.post(restClaim, `{"idempotencyKey":"k"}`).has(http.StatusOK)
+	acme.post(checkPath, `{"key":"k","cost":3}`).has(http.StatusOK)
+	acme.post(claimPath, `{"idempotencyKey":"k"}`).has(http.StatusOK)
 
 	for key, want := range map[string]struct {
 		status int
@@ -131,16 +128,16 @@ func TestAdminNeedsItsPermissionAndIsNeverThrottled(t *testing.T) {
 			assert.Contains(t, result.Stderr, want.advice)
 		}
 	}
-	acme.post(restCheck, `{"key":"k"}`).has(http.StatusTooManyRequests)
-	assert.Equal(t, "in_progress", acme.post(restClaim, `{"idempotencyKey":"k"}`).field("status"))
+	acme.post(checkPath, `{"key":"k"}`).has(http.StatusTooManyRequests)
+	assert.Equal(t, "in_progress", acme.post(claimPath, `{"idempotencyKey":"k"}`).field("status"))
 
-	for _, key := range []string{"wrong", adminKey} {
-		rig.Await(t, key+" to be throttled", func() bool { return f.rest(0, key).get(restStatus+"k").Status == http.StatusTooManyRequests })
+	for _, key := range []string{"wrong", oncallKey} {
+		rig.Await(t, key+" to be throttled", func() bool { return f.rest(0, key).get(statusPath+"k").Status == http.StatusTooManyRequests })
 	}
 	for range 30 {
-		f.rest(0, adminKey).get("/v1/admin/top").has(http.StatusOK)
+		f.rest(0, oncallKey).get("/v1/admin/top").has(http.StatusOK)
 	}
 	for _, do := range adminWays {
-		do.one(f, 0, "reset", adminNamed("acme", "k"))
+		do.one(f, 0, "reset", tenantsName("acme", "k"))
 	}
 }

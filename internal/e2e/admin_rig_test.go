@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -17,14 +16,14 @@ import (
 	"github.com/gate/gate/internal/rig"
 )
 
-// adminKey is the operator's, and as long as a real one.
-const adminKey = "oncall-key-0123456789abcdefghijklmnop"
+// oncallKey is the operator's, and as long as a real one.
+const oncallKey = "oncall-key-0123456789abcdefghijklmnop"
 
-// adminResetBound is how soon every replica must admit again.
-const adminResetBound = 2 * time.Second
+// resetBound is how soon every replica must admit again.
+const resetBound = 2 * time.Second
 
 // Nothing in this policy or these rules comes back during a test.
-const adminPolicy = `
+const fleetPolicy = `
 profiles:
   trial: {capacity: 3, refillRatePerSecond: 0.0001}
   pair: {capacity: 2, refillRatePerSecond: 0.0001}
@@ -40,7 +39,7 @@ quotas:
   - {org: partners, limit: 1000}
 `
 
-const adminRules = `
+const fleetRules = `
 domain: example
 descriptors:
   - key: remote_address
@@ -51,20 +50,20 @@ descriptors:
       - {name: hourly, requests_per_unit: 2, unit: hour, algorithm: sliding-window}
       - {name: daily, requests_per_unit: 5, unit: day, algorithm: sliding-window}
   - key: device
-    rate_limit: {requests_per_unit: 2, unit: year}
+    rate_limit: {requests_per_unit: 2, unit: year, unit_multiplier: 50}
   - key: session
     rate_limit: {requests_per_unit: 2, unit: year, algorithm: token-bucket}
 `
 
-// adminEntries gives each tenant but oncall the key TENANT-key. Only acme has a small profile.
-func adminEntries() []keys.Entry {
+// fleetKeys gives each tenant but oncall the key TENANT-key. Only acme has a small profile.
+func fleetKeys() []keys.Entry {
 	entry := func(tenant string, permissions keys.Permission) keys.Entry {
 		return keys.Entry{APIKey: tenant + "-key", APIKeyID: tenant, ClientName: tenant, Tier: "enterprise", Permissions: permissions.Names(), Active: true}
 	}
 	const customer = keys.Standard | keys.Gateway
 	acme, partner := entry("acme", customer), entry("partner", customer)
 	oncall := entry("oncall", keys.Admin)
-	acme.Profile, partner.Org, oncall.APIKey = "trial", "partners", adminKey
+	acme.Profile, partner.Org, oncall.APIKey = "trial", "partners", oncallKey
 	return []keys.Entry{
 		acme, partner, entry("globex", customer), oncall, entry("proxy", keys.Mesh),
 		entry("almost", keys.Admin-1), // every other permission
@@ -74,20 +73,20 @@ func adminEntries() []keys.Entry {
 // An adminFleet is two Gates on DynamoDB, each behind an Envoy of its own so that
 // a test can choose its replica.
 type adminFleet struct {
-	t                *testing.T
-	gates            [2]*rig.Gate
-	envoys           [2]*rig.Envoy
-	backend          *rig.Backend
-	keyFile, polFile string
+	t                   *testing.T
+	gates               [2]*rig.Gate
+	envoys              [2]*rig.Envoy
+	backend             *rig.Backend
+	keyFile, policyFile string
 }
 
-func adminStart(t *testing.T, config string, more ...rig.Env) *adminFleet {
+func startFleet(t *testing.T, config string, more ...rig.Env) *adminFleet {
 	f := &adminFleet{
-		t: t, backend: rig.StartBackend(t, gatewayFaultyBackend),
-		keyFile: rig.WriteFile(t, "keys.json", restJSON(adminEntries())), polFile: rig.WriteFile(t, "policy.yaml", adminPolicy),
+		t: t, backend: rig.StartBackend(t, faultyBackend),
+		keyFile: rig.WriteFile(t, "keys.json", toJSON(fleetKeys())), policyFile: rig.WriteFile(t, "policy.yaml", fleetPolicy),
 	}
 	env := rig.SharedAWS(t).Tables(t).With(rig.PatientStore(), rig.Env{
-		"API_KEYS_FILE": f.keyFile, "POLICY_FILE": f.polFile, "RATELIMIT_RULES": rig.WriteFile(t, "rules.yaml", adminRules),
+		"API_KEYS_FILE": f.keyFile, "POLICY_FILE": f.policyFile, "RATELIMIT_RULES": rig.WriteFile(t, "rules.yaml", fleetRules),
 		"TOKEN_QUOTA_ENABLED": "true", "AUTH_RATE_LIMIT_PER_MINUTE": "10000000",
 	}).With(more...)
 	for i := range f.gates {
@@ -107,12 +106,12 @@ func (f *adminFleet) startEnvoys(config string) (envoys [2]*rig.Envoy) {
 	}
 	for i, gate := range f.gates {
 		envoys[i] = rig.StartEnvoy(f.t, rig.EnvoyOptions{
-			Config: config, Gates: []*rig.Gate{gate}, Backend: f.backend.Addr, Env: rig.Env{"GATE_MESH_KEY": "proxy-key"},
+			Config: config, Gates: []*rig.Gate{gate}, Backend: f.backend.Addr, Env: rig.Env{"GATE_MESH_KEY": "proxy-key"}, Deadline: rig.Patience,
 			Edit: func(text string) string {
 				if config != "envoy/envoy.yaml" {
 					return text
 				}
-				return gatewayEdit(f.t, text, "\n"+actions, "\n"+byHeader("device")+byHeader("session")+actions)
+				return edited(f.t, text, "\n"+actions, "\n"+byHeader("device")+byHeader("session")+actions)
 			},
 		})
 	}
@@ -122,8 +121,7 @@ func (f *adminFleet) startEnvoys(config string) (envoys [2]*rig.Envoy) {
 // rewrite replaces a file that the Gates watch, and waits for both to load it.
 func (f *adminFleet) rewrite(source, path, text string) {
 	before := f.hashes(source)
-	require.NoError(f.t, os.WriteFile(path+".new", []byte(text), 0o600))
-	require.NoError(f.t, os.Rename(path+".new", path))
+	rig.ReplaceFile(f.t, path, text)
 	rig.Await(f.t, "both replicas to show one new hash", func() bool {
 		now := f.hashes(source)
 		return now[0] != before[0] && now[0] != "" && now[0] == now[1]
@@ -132,9 +130,7 @@ func (f *adminFleet) rewrite(source, path, text string) {
 
 func (f *adminFleet) hashes(source string) (hashes [2]string) {
 	for i, gate := range f.gates {
-		for _, sample := range gate.Metrics(f.t).Select("gate_config_info", "source", source) {
-			hashes[i] += string(sample.Metric["hash"])
-		}
+		hashes[i] = gate.ConfigHash(f.t, source)
 	}
 	return hashes
 }
@@ -151,10 +147,10 @@ func (f *adminFleet) command(replica int, key string, args ...string) rig.Result
 // records, or else the refusal's message.
 type adminWay func(f *adminFleet, replica int, verb string, q httpapi.AdminQuery) ([]httpapi.AdminRecord, string)
 
-var adminWays = map[string]adminWay{"routes": adminByRoute, "commands": adminByCommand}
+var adminWays = map[string]adminWay{"routes": byRoute, "commands": byCommand}
 
-func adminByRoute(f *adminFleet, replica int, verb string, q httpapi.AdminQuery) ([]httpapi.AdminRecord, string) {
-	answer := f.rest(replica, adminKey).post("/v1/admin/"+verb, restJSON(q))
+func byRoute(f *adminFleet, replica int, verb string, q httpapi.AdminQuery) ([]httpapi.AdminRecord, string) {
+	answer := f.rest(replica, oncallKey).post("/v1/admin/"+verb, toJSON(q))
 	if answer.Status != http.StatusOK {
 		return nil, answer.field("message")
 	}
@@ -163,7 +159,7 @@ func adminByRoute(f *adminFleet, replica int, verb string, q httpapi.AdminQuery)
 	return body.Records, ""
 }
 
-func adminByCommand(f *adminFleet, replica int, verb string, q httpapi.AdminQuery) ([]httpapi.AdminRecord, string) {
+func byCommand(f *adminFleet, replica int, verb string, q httpapi.AdminQuery) ([]httpapi.AdminRecord, string) {
 	args := []string{verb, "--json"}
 	if q.Tenant != nil {
 		args = append(args, "--tenant", *q.Tenant)
@@ -173,7 +169,7 @@ func adminByCommand(f *adminFleet, replica int, verb string, q httpapi.AdminQuer
 	} else {
 		args = append(args, *q.Name)
 	}
-	result := f.command(replica, adminKey, args...)
+	result := f.command(replica, oncallKey, args...)
 	if result.Code != 0 {
 		assert.Empty(f.t, result.Stdout)
 		return nil, result.Stderr
@@ -187,41 +183,41 @@ func adminByCommand(f *adminFleet, replica int, verb string, q httpapi.AdminQuer
 func (do adminWay) one(f *adminFleet, replica int, verb string, q httpapi.AdminQuery) httpapi.AdminRecord {
 	f.t.Helper()
 	records, refusal := do(f, replica, verb, q)
-	require.Len(f.t, records, 1, "%s %s: %s", verb, restJSON(q), refusal)
+	require.Len(f.t, records, 1, "%s %s: %s", verb, toJSON(q), refusal)
 	return records[0]
 }
 
 func (do adminWay) refused(f *adminFleet, verb string, q httpapi.AdminQuery, want string) {
 	f.t.Helper()
 	_, refusal := do(f, 0, verb, q)
-	assert.Contains(f.t, refusal, want, "%s %s", verb, restJSON(q))
+	assert.Contains(f.t, refusal, want, "%s %s", verb, toJSON(q))
 }
 
-func adminPaste(bucket string) httpapi.AdminQuery { return httpapi.AdminQuery{Name: &bucket} }
+func pastedName(bucket string) httpapi.AdminQuery { return httpapi.AdminQuery{Name: &bucket} }
 
-func adminNamed(tenant, name string) httpapi.AdminQuery {
+func tenantsName(tenant, name string) httpapi.AdminQuery {
 	return httpapi.AdminQuery{Tenant: &tenant, Name: &name}
 }
 
-func adminEntriesOf(domain string, entries ...string) httpapi.AdminQuery {
+func descriptorQuery(domain string, entries ...string) httpapi.AdminQuery {
 	return httpapi.AdminQuery{Domain: &domain, Entries: entries}
 }
 
-// An adminLine is what both logs say of a refusal.
-type adminLine struct{ Tenant, Route, Rule, Bucket, Reason string }
+// A refusalLine is what both logs say of a refusal.
+type refusalLine struct{ Tenant, Route, Rule, Bucket, Reason string }
 
 // logged finds a refusal in a replica's log and, if it went through Envoy, holds
 // the access log to the same.
-func (f *adminFleet) logged(replica int, reply rig.Reply) (line adminLine) {
+func (f *adminFleet) logged(replica int, reply rig.Reply) (line refusalLine) {
 	id := reply.Header.Get("X-Request-Id")
-	keysAwaitLog(f.t, f.gates[replica], id)
+	f.gates[replica].AwaitLog(f.t, id)
 	for text := range strings.Lines(f.gates[replica].Stderr()) {
 		if strings.Contains(text, id) {
 			require.NoError(f.t, json.Unmarshal([]byte(text), &line))
 		}
 	}
 	if reply.Header.Get("Server") == "envoy" {
-		var access adminLine
+		var access refusalLine
 		require.NoError(f.t, json.Unmarshal([]byte(f.envoys[replica].AwaitAccessLog(f.t, id)), &access))
 		assert.Equal(f.t, line, access)
 	}

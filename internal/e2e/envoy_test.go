@@ -21,10 +21,16 @@ type envoyStack struct {
 	backend *rig.Backend
 }
 
-func envoyStart(t *testing.T, config, dir string, gates ...*rig.Gate) envoyStack {
+// startEnvoy waits patiently for the Gates, so that a slow machine causes no 503.
+func startEnvoy(t *testing.T, options rig.EnvoyOptions, gates ...*rig.Gate) envoyStack {
+	options.Deadline = rig.Patience
+	return startEnvoyAsShipped(t, options, gates...)
+}
+
+func startEnvoyAsShipped(t *testing.T, options rig.EnvoyOptions, gates ...*rig.Gate) envoyStack {
 	backend := rig.StartBackend(t, nil)
-	envoy := rig.StartEnvoy(t, rig.EnvoyOptions{Config: "envoy/" + config, Gates: gates, Backend: backend.Addr, Dir: dir})
-	return envoyStack{Envoy: envoy, t: t, backend: backend}
+	options.Gates, options.Backend = gates, backend.Addr
+	return envoyStack{Envoy: rig.StartEnvoy(t, options), t: t, backend: backend}
 }
 
 func (s envoyStack) get(path, key string, headers ...string) rig.Reply {
@@ -34,34 +40,32 @@ func (s envoyStack) get(path, key string, headers ...string) rig.Reply {
 	return rig.Get(s.t, s.URL+path, headers...)
 }
 
-// exhaust asks until it is refused with 429, and checks that this came after
-// limit requests and no more than could have been regained meanwhile.
-func (s envoyStack) exhaust(path, key string, limit int, regained func(since time.Time) int) rig.Reply {
-	began, reached := time.Now(), len(s.backend.Requests())
-	for admitted := 0; ; admitted++ {
+// steadyExample is the example rules and the free tier's capacity, with no window
+// that turns and no refill while a test runs.
+func steadyExample(t *testing.T) rig.Env {
+	rules := edited(t, rig.ReadFile(t, "ratelimitsvc/example.yaml"), "unit: minute", "unit: year, unit_multiplier: 50")
+	return withCapacity(t, "free", 20).With(withRules(t, rules))
+}
+
+// exhaust checks that exactly limit requests pass, and returns the next one's 429.
+func (s envoyStack) exhaust(path, key string, limit int) rig.Reply {
+	reached := len(s.backend.Requests())
+	for range limit {
 		reply := s.get(path, key)
-		if reply.Status != http.StatusOK {
-			require.Equal(s.t, http.StatusTooManyRequests, reply.Status, reply.Body)
-			assert.GreaterOrEqual(s.t, admitted, limit)
-			assert.Len(s.t, s.backend.Requests(), reached+admitted)
-			wait, err := strconv.Atoi(reply.Header.Get("Retry-After"))
-			require.NoError(s.t, err)
-			assert.Positive(s.t, wait)
-			return reply
-		}
-		require.Less(s.t, admitted, limit+regained(began))
+		require.Equal(s.t, http.StatusOK, reply.Status, reply.Body)
 	}
+	reply := s.get(path, key)
+	require.Equal(s.t, http.StatusTooManyRequests, reply.Status, reply.Body)
+	assert.Len(s.t, s.backend.Requests(), reached+limit)
+	wait, err := strconv.Atoi(reply.Header.Get("Retry-After"))
+	require.NoError(s.t, err)
+	assert.Positive(s.t, wait)
+	return reply
 }
 
-func envoyFreeRefill(since time.Time) int { return int(2 * time.Since(since).Seconds()) }
+type accessLogLine struct{ Path, Client, Tenant, Route, Rule, Bucket, Reason string }
 
-func envoyEachMinute(limit int) func(time.Time) int {
-	return func(since time.Time) int { return limit * int(time.Now().Unix()/60-since.Unix()/60) }
-}
-
-type envoyLogLine struct{ Path, Client, Tenant, Route, Rule, Bucket, Reason string }
-
-func (s envoyStack) logLine(reply rig.Reply) (line envoyLogLine) {
+func (s envoyStack) logLine(reply rig.Reply) (line accessLogLine) {
 	id := reply.Header.Get("X-Request-Id")
 	require.NotEmpty(s.t, id)
 	require.NoError(s.t, json.Unmarshal([]byte(s.AwaitAccessLog(s.t, id)), &line))
@@ -69,9 +73,8 @@ func (s envoyStack) logLine(reply rig.Reply) (line envoyLogLine) {
 }
 
 func TestEnvoyWithTwoGatesOnDynamoDB(t *testing.T) {
-	settings := rig.BuiltInKeys().With(rig.SharedAWS(t).Tables(t), rig.Env{"RATELIMIT_RULES": rig.Path(t, "ratelimitsvc/example.yaml")})
-	gates := []*rig.Gate{rig.StartGate(t, settings), rig.StartGate(t, settings)}
-	s := envoyStart(t, "envoy.yaml", "", gates...)
+	gates := rig.StartGates(t, 2, rig.SharedAWS(t).Tables(t), steadyExample(t))
+	s := startEnvoy(t, rig.EnvoyOptions{Config: "envoy/envoy.yaml"}, gates...)
 	forged := []string{"X-Gate-Client-Id", "forged", "x-gate-client-id", "again", "X-Gate-Client-Name", "forged", "X-Gate-Tier", "enterprise"}
 
 	// No key, or a wrong one.
@@ -89,7 +92,7 @@ func TestEnvoyWithTwoGatesOnDynamoDB(t *testing.T) {
 	assert.Equal(t, []string{"1000"}, reply.Header.Values("X-RateLimit-Limit"))
 	seen, line := s.backend.Requests()[0], s.logLine(reply)
 	require.NotEmpty(t, line.Client)
-	assert.Equal(t, envoyLogLine{Path: "/orders", Client: line.Client}, line)
+	assert.Equal(t, accessLogLine{Path: "/orders", Client: line.Client}, line)
 	assert.Equal(t, "/orders?token=hidden", seen.Path)
 	assert.Equal(t, []string{line.Client}, seen.Header.Values("X-Gate-Client-Id"))
 	assert.NotContains(t, []string{"forged", "again"}, line.Client)
@@ -98,7 +101,7 @@ func TestEnvoyWithTwoGatesOnDynamoDB(t *testing.T) {
 	assert.Empty(t, seen.Header.Values("X-Api-Key"))
 
 	// The free tier's 20.
-	reply = s.exhaust("/", "free-api-key", 20, envoyFreeRefill)
+	reply = s.exhaust("/", "free-api-key", 20)
 	assert.Contains(t, reply.Body, `"error":"rate_limit_exceeded"`)
 	line = s.logLine(reply)
 	assert.Equal(t, "rate_limit_exceeded", line.Reason)
@@ -107,7 +110,7 @@ func TestEnvoyWithTwoGatesOnDynamoDB(t *testing.T) {
 	}
 
 	// A rule, under another spelling of its path.
-	line = s.logLine(s.exhaust("/a/..//limited/x", "test-api-key", 5, envoyEachMinute(5)))
+	line = s.logLine(s.exhaust("/a/..//limited/x", "test-api-key", 5))
 	assert.Contains(t, line.Rule, "limited")
 	assert.NotEmpty(t, line.Bucket)
 	assert.NotEmpty(t, line.Reason)
@@ -120,37 +123,37 @@ func TestEnvoyWithTwoGatesOnDynamoDB(t *testing.T) {
 	assert.NotRegexp(t, "-api-key|hidden", s.Stdout())
 }
 
-// Each config does its job against `gate dev` as it is, and answers 503 without it.
+// Each config does its job against `gate dev`, and answers 503 without it.
 func TestEnvoyConfigs(t *testing.T) {
 	for config, job := range map[string]func(envoyStack){
 		"envoy.yaml": func(s envoyStack) {
 			assert.Equal(s.t, http.StatusUnauthorized, s.get("/", "").Status)
-			s.exhaust("/limited", "test-api-key", 5, envoyEachMinute(5))
+			s.exhaust("/limited", "test-api-key", 5)
 		},
 		"auth.yaml": func(s envoyStack) {
 			assert.Equal(s.t, http.StatusUnauthorized, s.get("/", "").Status)
-			assert.Equal(s.t, "rate_limit_exceeded", s.logLine(s.exhaust("/", "free-api-key", 20, envoyFreeRefill)).Reason)
+			assert.Equal(s.t, "rate_limit_exceeded", s.logLine(s.exhaust("/", "free-api-key", 20)).Reason)
 		},
 		"rls.yaml": func(s envoyStack) {
 			assert.Contains(s.t, s.get("/", "").Header.Get("X-RateLimit-Limit"), "60000")
-			reply := s.exhaust("/limited", "", 5, envoyEachMinute(5))
+			reply := s.exhaust("/limited", "", 5)
 			assert.Equal(s.t, []string{"0"}, reply.Header.Values("X-RateLimit-Remaining"))
 			assert.Contains(s.t, s.logLine(reply).Rule, "limited")
 		},
 		"identity.yaml": func(s envoyStack) {
-			for range 30 { // more than a free client gets, even across a minute's edge
+			for range 30 { // more than a free client gets
 				require.Equal(s.t, http.StatusOK, s.get("/", "test-api-key", "X-Gate-Tier", "free").Status)
 			}
 			require.Equal(s.t, http.StatusOK, s.get("/files/a%2Fb", "test-api-key").Status)
 			assert.Equal(s.t, "/files/a%2Fb", s.backend.Requests()[30].Path)
-			line := s.logLine(s.exhaust("/", "free-api-key", 10, envoyEachMinute(10)))
+			line := s.logLine(s.exhaust("/", "free-api-key", 10))
 			assert.Contains(s.t, line.Rule, "free")
 			assert.Contains(s.t, line.Bucket, line.Client)
 		},
 	} {
 		t.Run(config, func(t *testing.T) {
-			gate := rig.StartDev(t)
-			s := envoyStart(t, config, "", gate)
+			gate := rig.StartDev(t, steadyExample(t))
+			s := startEnvoy(t, rig.EnvoyOptions{Config: "envoy/" + config}, gate)
 			job(s)
 			s.failsClosedWithout(gate)
 			assert.NotRegexp(t, `(?i)deprecated|\[error\]`, s.Stderr())
@@ -168,7 +171,8 @@ func (s envoyStack) failsClosedWithout(gate *rig.Gate) {
 func TestEnvoyWaitsForASlowStoreAndFailsClosedOnADeadOne(t *testing.T) {
 	proxy := rig.StartProxy(t, rig.SharedAWS(t))
 	gate := rig.StartGate(t, rig.BuiltInKeys(), proxy.Tables(t), rig.Env{"RATELIMIT_RULES": rig.Path(t, "ratelimitsvc/example.yaml")})
-	both, rlsOnly := envoyStart(t, "envoy.yaml", "", gate), envoyStart(t, "rls.yaml", "", gate)
+	both := startEnvoyAsShipped(t, rig.EnvoyOptions{Config: "envoy/envoy.yaml"}, gate)
+	rlsOnly := startEnvoyAsShipped(t, rig.EnvoyOptions{Config: "envoy/rls.yaml"}, gate)
 
 	proxy.Refuse()
 	assert.Equal(t, http.StatusServiceUnavailable, rlsOnly.get("/", "").Status)
@@ -184,7 +188,7 @@ func TestEnvoyWaitsForASlowStoreAndFailsClosedOnADeadOne(t *testing.T) {
 
 func TestEnvoyLeavesADrainingGateBeforeItGoes(t *testing.T) {
 	draining := rig.StartGate(t, rig.BuiltInKeys(), rig.Env{"SHUTDOWN_DRAIN_DELAY": "1h"})
-	s := envoyStart(t, "auth.yaml", "", draining, rig.StartGate(t, rig.BuiltInKeys()))
+	s := startEnvoy(t, rig.EnvoyOptions{Config: "envoy/auth.yaml"}, draining, rig.StartGate(t, rig.BuiltInKeys()))
 	healthy := func(n int) func() bool {
 		return func() bool { return s.Stat(t, "cluster.gate.membership_healthy") == n }
 	}

@@ -16,34 +16,34 @@ import (
 	"github.com/gate/gate/internal/rig"
 )
 
-// eventsStream is a test's own Kinesis stream, of two shards.
-type eventsStream struct {
+// kinesisStream is a test's own Kinesis stream, of two shards.
+type kinesisStream struct {
 	client *kinesis.Client
 	aws    rig.AWS
 	name   string
 }
 
-func eventsNewStream(t *testing.T) eventsStream {
+func newStream(t *testing.T) kinesisStream {
 	t.Helper()
 	server := rig.SharedAWS(t)
-	s := eventsStream{client: kinesis.NewFromConfig(server.Config()), aws: server, name: rig.UniqueName("events")}
+	s := kinesisStream{client: kinesis.NewFromConfig(server.Config()), aws: server, name: rig.UniqueName("events")}
 	_, err := s.client.CreateStream(t.Context(), &kinesis.CreateStreamInput{StreamName: &s.name, ShardCount: new(int32(2))})
 	require.NoError(t, err)
 	return s
 }
 
-func (s eventsStream) settings() rig.Env {
+func (s kinesisStream) settings() rig.Env {
 	return s.aws.Env().With(rig.Env{"KINESIS_ENABLED": "true", "KINESIS_STREAM": s.name, "SHUTDOWN_TIMEOUT": "60s"})
 }
 
-// eventsRead holds events by ID, as a reader that drops repeats would.
-type eventsRead map[string]map[string]any
+// eventsByID holds events by ID, as a reader that drops repeats would.
+type eventsByID map[string]map[string]any
 
-func (s eventsStream) read(t *testing.T) eventsRead {
+func (s kinesisStream) read(t *testing.T) eventsByID {
 	t.Helper()
 	shards, err := s.client.ListShards(t.Context(), &kinesis.ListShardsInput{StreamName: &s.name})
 	require.NoError(t, err)
-	read := eventsRead{}
+	read := eventsByID{}
 	for _, shard := range shards.Shards {
 		start, err := s.client.GetShardIterator(t.Context(), &kinesis.GetShardIteratorInput{
 			StreamName: &s.name, ShardId: shard.ShardId, ShardIteratorType: types.ShardIteratorTypeTrimHorizon,
@@ -62,7 +62,7 @@ func (s eventsStream) read(t *testing.T) eventsRead {
 }
 
 // show gives some fields of each event of one type as a line, and sorts the lines.
-func (r eventsRead) show(eventType string, fields ...string) []string {
+func (r eventsByID) show(eventType string, fields ...string) []string {
 	var lines []string
 	for _, event := range r {
 		if event["event_type"] == eventType {
@@ -78,19 +78,19 @@ func (r eventsRead) show(eventType string, fields ...string) []string {
 }
 
 func TestEventsOfRESTAreReadBackFromKinesis(t *testing.T) {
-	stream := eventsNewStream(t)
+	stream := newStream(t)
 	gate := rig.StartGate(t, rig.BuiltInKeys(), stream.settings(), rig.PatientStore(), rig.Env{"TOKEN_QUOTA_ENABLED": "true", "RATE_LIMIT_ALGORITHM": "sliding-window"})
 	post := func(id, path, body string) rig.Reply {
 		return rig.Post(t, gate.URL+path, body, "X-Api-Key", "free-api-key", "X-Request-Id", id)
 	}
-	post("first", "/v1/ratelimit/check", `{"key":"user:1","cost":20,"endpoint":"/search"}`)
-	post("second", "/v1/ratelimit/check", `{"key":"user:1","cost":20}`)
-	post("", "/v1/idempotency/check", `{"idempotencyKey":"pay:1"}`)
+	post("first", checkPath, `{"key":"user:1","cost":20,"endpoint":"/search"}`)
+	post("second", checkPath, `{"key":"user:1","cost":20}`)
+	post("", claimPath, `{"idempotencyKey":"pay:1"}`)
 	post("", "/v1/idempotency/pay:1/complete", `{"statusCode":201,"body":"private"}`)
-	post("", "/v1/idempotency/check", `{"idempotencyKey":"pay:1"}`)
+	post("", claimPath, `{"idempotencyKey":"pay:1"}`)
 	var quota struct{ ReservationID string }
-	post("", "/v1/quota/check", `{"userId":"alice","estimatedInputTokens":100}`).Decode(t, &quota)
-	post("", "/v1/quota/reconcile", `{"reservationId":"`+quota.ReservationID+`","actualInputTokens":70,"actualOutputTokens":5}`)
+	post("", quotaPath, `{"userId":"alice","estimatedInputTokens":100}`).Decode(t, &quota)
+	post("", reconcilePath, `{"reservationId":"`+quota.ReservationID+`","actualInputTokens":70,"actualOutputTokens":5}`)
 	rig.Get(t, gate.URL+"/metrics", "X-Api-Key", "free-api-key", "X-Request-Id", "curious")
 	rig.Get(t, gate.URL+"/metrics", "X-Api-Key", "private", "X-Request-Id", "guess")
 	gate.Stop(t) // at once, so that it is the shutdown that flushes
@@ -109,7 +109,7 @@ func TestEventsOfRESTAreReadBackFromKinesis(t *testing.T) {
 }
 
 func TestEventsOutlastAnOutageOfKinesisAndSecretsManager(t *testing.T) {
-	stream, vault := eventsNewStream(t), keysNewVault(t, map[string]string{"api-keys": keysList(keysEntry("s3cret", "acme"))})
+	stream, vault := newStream(t), newVault(t, map[string]string{"api-keys": keyList(keyEntry("s3cret", "acme"))})
 	proxy := rig.StartProxy(t, rig.SharedAWS(t))
 	gate := rig.StartGate(t, vault.settings(t), stream.settings(), proxy.Env())
 	awaitReady := func(want string) {
@@ -126,7 +126,7 @@ func TestEventsOutlastAnOutageOfKinesisAndSecretsManager(t *testing.T) {
 	sent := 0
 	decide := func() {
 		for range 40 {
-			require.Equal(t, http.StatusOK, keysCheck(t, gate, "s3cret").Status)
+			require.Equal(t, http.StatusOK, checkAs(t, gate, "s3cret").Status)
 			sent++
 		}
 	}
@@ -143,7 +143,7 @@ func TestEventsOutlastAnOutageOfKinesisAndSecretsManager(t *testing.T) {
 	}
 
 	proxy.Set()
-	vault.put(t, "api-keys", keysList(keysEntry("s3cret", "acme"), keysEntry("later", "globex")))
+	vault.put(t, "api-keys", keyList(keyEntry("s3cret", "acme"), keyEntry("later", "globex")))
 	rig.Await(t, "the new key", func() bool { return gate.Metrics(t).Sum("gate_api_keys") == 2 })
 	awaitReady("ok")
 	assert.Zero(t, gate.Metrics(t).Sum("gate_events_dropped_total"))
@@ -154,9 +154,9 @@ func TestEventsOutlastAnOutageOfKinesisAndSecretsManager(t *testing.T) {
 }
 
 func TestEventsSumUpEnvoysDecisionsAndCapBadKeys(t *testing.T) {
-	stream := eventsNewStream(t)
+	stream := newStream(t)
 	gate := rig.StartDev(t, stream.settings(), rig.PatientStore(), rig.Env{"STORAGE_BACKEND": "in-memory"})
-	envoy := telemetryStartEnvoy(t, gate)
+	envoy := startEnvoy(t, rig.EnvoyOptions{Config: "envoy/envoy.yaml"}, gate)
 	const good, bad = 100, 1000
 	for i := range bad {
 		require.Equal(t, http.StatusUnauthorized, rig.Get(t, envoy.URL+"/", "X-Api-Key", "guess").Status)

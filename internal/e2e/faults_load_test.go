@@ -13,90 +13,88 @@ import (
 	"sync/atomic"
 	"time"
 
-	commonv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
-	rlsv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"google.golang.org/grpc/status"
 
 	"github.com/gate/gate/internal/rig"
 )
 
-// A faultsFlow is one kind of call. A scarce one runs its limit dry, and a cold
+// A flowKind is one kind of call. A scarce one runs its limit dry, and a cold
 // one names a new key each time, so that memory cannot answer it.
-type faultsFlow string
+type flowKind string
 
 const (
-	faultsGateway       faultsFlow = "gateway"
-	faultsGatewayScarce faultsFlow = "gateway, scarce"
-	faultsGatewayCold   faultsFlow = "gateway, cold"
-	faultsPayment       faultsFlow = "gateway claim"
-	faultsLLM           faultsFlow = "gateway reservation"
-	faultsRLSScarce     faultsFlow = "RLS, scarce"
-	faultsRLSCold       faultsFlow = "RLS, cold"
-	faultsRESTScarce    faultsFlow = "REST, scarce"
-	faultsRESTCold      faultsFlow = "REST, cold"
-	faultsClaim         faultsFlow = "REST claim"
-	faultsComplete      faultsFlow = "REST complete"
-	faultsReserve       faultsFlow = "REST reservation"
-	faultsReconcile     faultsFlow = "REST reconcile"
+	flowGateway       flowKind = "gateway"
+	flowGatewayScarce flowKind = "gateway, scarce"
+	flowGatewayCold   flowKind = "gateway, cold"
+	flowPayment       flowKind = "gateway claim"
+	flowLLM           flowKind = "gateway reservation"
+	flowRLSScarce     flowKind = "RLS, scarce"
+	flowRLSCold       flowKind = "RLS, cold"
+	flowRESTScarce    flowKind = "REST, scarce"
+	flowRESTCold      flowKind = "REST, cold"
+	flowClaim         flowKind = "REST claim"
+	flowComplete      flowKind = "REST complete"
+	flowReserve       flowKind = "REST reservation"
+	flowReconcile     flowKind = "REST reconcile"
 )
 
 // An outcome is a status with the answer's own word for it, or a gRPC code.
 const (
-	faultsOK          = "200"
-	faultsReplayed    = "200 replayed"
-	faultsNew         = "200 new"
-	faultsDuplicate   = "200 duplicate"
-	faultsCompleted   = "200 completed"
-	faultsReconciled  = "200 reconciled"
-	faultsLimited     = "429 rate_limit_exceeded"
-	faultsDegraded    = "429 degraded"
-	faultsUnavailable = "503 storage_unavailable"
-	faultsEnvoys      = "503" // Envoy's own: Gate gave no decision in time, or RLS gave an error
-	faultsBroken      = "no reply"
+	gotOK          = "200"
+	gotReplayed    = "200 replayed"
+	gotNew         = "200 new"
+	gotDuplicate   = "200 duplicate"
+	gotCompleted   = "200 completed"
+	gotReconciled  = "200 reconciled"
+	gotLimited     = "429 rate_limit_exceeded"
+	gotDegraded    = "429 degraded"
+	gotUnavailable = "503 storage_unavailable"
+	gotEnvoys503   = "503" // Envoy's own: Gate gave no decision in time, or RLS gave an error
+	gotNoReply     = "no reply"
 )
 
-// faultsHealthy is what each flow may get from a healthy Gate. The first is its success.
-var faultsHealthy = map[faultsFlow][]string{
-	faultsGateway:       {faultsOK},
-	faultsGatewayScarce: {faultsOK, faultsLimited},
-	faultsGatewayCold:   {faultsOK},
-	faultsPayment:       {faultsOK, faultsReplayed, "409 idempotency_in_progress"},
-	faultsLLM:           {faultsOK},
-	faultsRLSScarce:     {faultsOK, "429"},
-	faultsRLSCold:       {"OK"},
-	faultsRESTScarce:    {faultsOK, faultsLimited},
-	faultsRESTCold:      {faultsOK},
-	faultsClaim:         {faultsNew, faultsDuplicate, "202 in_progress"},
-	faultsComplete:      {faultsCompleted},
-	faultsReserve:       {faultsOK},
-	faultsReconcile:     {faultsReconciled},
+// healthyOutcomes is what each flow may get from a healthy Gate. The first is its success.
+var healthyOutcomes = map[flowKind][]string{
+	flowGateway:       {gotOK},
+	flowGatewayScarce: {gotOK, gotLimited},
+	flowGatewayCold:   {gotOK},
+	flowPayment:       {gotOK, gotReplayed, "409 idempotency_in_progress"},
+	flowLLM:           {gotOK},
+	flowRLSScarce:     {gotOK, "429"},
+	flowRLSCold:       {"OK"},
+	flowRESTScarce:    {gotOK, gotLimited},
+	flowRESTCold:      {gotOK},
+	flowClaim:         {gotNew, gotDuplicate, "202 in_progress"},
+	flowComplete:      {gotCompleted},
+	flowReserve:       {gotOK},
+	flowReconcile:     {gotReconciled},
 }
 
-var faultsScarceFlows = []faultsFlow{faultsGatewayScarce, faultsRLSScarce, faultsRESTScarce}
+var scarceFlows = []flowKind{flowGatewayScarce, flowRLSScarce, flowRESTScarce}
 
-// A faultsCall is one request and what came of it.
-type faultsCall struct {
-	flow    faultsFlow
+// A flowCall is one request and what came of it.
+type flowCall struct {
+	flow    flowKind
 	key     string
 	began   time.Time
 	took    time.Duration
 	outcome string
-	body    faultsBody
+	body    answerBody
 }
 
-type faultsBody struct {
+type answerBody struct {
 	Error, Status, ReservationID, For string
 	OriginalResponse                  struct{ Body string }
 	RemainingTokens                   struct{ User int }
 }
 
-// A faultsBook records calls.
-type faultsBook struct {
+// A callBook records calls.
+type callBook struct {
 	mu    sync.Mutex
-	calls []faultsCall
+	calls []flowCall
 }
 
-func (b *faultsBook) note(call faultsCall) faultsCall {
+func (b *callBook) note(call flowCall) flowCall {
 	call.took = time.Since(call.began)
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -105,24 +103,24 @@ func (b *faultsBook) note(call faultsCall) faultsCall {
 }
 
 // since returns the answered calls that began after a moment.
-func (b *faultsBook) since(moment time.Time) faultsCalls {
+func (b *callBook) since(moment time.Time) flowCalls {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return faultsCalls(b.calls).where(func(c faultsCall) bool { return c.began.After(moment) })
+	return flowCalls(b.calls).where(func(c flowCall) bool { return c.began.After(moment) })
 }
 
-func (b *faultsBook) all() faultsCalls { return b.since(time.Time{}) }
+func (b *callBook) all() flowCalls { return b.since(time.Time{}) }
 
 // forget drops the calls whose keys start with prefix.
-func (b *faultsBook) forget(prefix string) {
+func (b *callBook) forget(prefix string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.calls = slices.DeleteFunc(b.calls, func(c faultsCall) bool { return strings.HasPrefix(c.key, prefix) })
+	b.calls = slices.DeleteFunc(b.calls, func(c flowCall) bool { return strings.HasPrefix(c.key, prefix) })
 }
 
-type faultsCalls []faultsCall
+type flowCalls []flowCall
 
-func (calls faultsCalls) where(keep func(faultsCall) bool) (kept faultsCalls) {
+func (calls flowCalls) where(keep func(flowCall) bool) (kept flowCalls) {
 	for _, call := range calls {
 		if keep(call) {
 			kept = append(kept, call)
@@ -132,13 +130,13 @@ func (calls faultsCalls) where(keep func(faultsCall) bool) (kept faultsCalls) {
 }
 
 // of keeps a flow's calls, and if outcomes are given only those that had one.
-func (calls faultsCalls) of(flow faultsFlow, outcomes ...string) faultsCalls {
-	return calls.where(func(c faultsCall) bool {
+func (calls flowCalls) of(flow flowKind, outcomes ...string) flowCalls {
+	return calls.where(func(c flowCall) bool {
 		return c.flow == flow && (len(outcomes) == 0 || slices.Contains(outcomes, c.outcome))
 	})
 }
 
-func (calls faultsCalls) perKey() map[string]int {
+func (calls flowCalls) perKey() map[string]int {
 	counts := map[string]int{}
 	for _, call := range calls {
 		counts[call.key]++
@@ -146,7 +144,7 @@ func (calls faultsCalls) perKey() map[string]int {
 	return counts
 }
 
-func (calls faultsCalls) tally() map[string]int {
+func (calls flowCalls) tally() map[string]int {
 	counts := map[string]int{}
 	for _, call := range calls {
 		counts[string(call.flow)+": "+call.outcome]++
@@ -155,9 +153,9 @@ func (calls faultsCalls) tally() map[string]int {
 }
 
 // call makes one request of a flow, about a key.
-func (s *faultsStack) call(ctx context.Context, flow faultsFlow, key string) faultsCall {
-	call := faultsCall{flow: flow, key: key, began: time.Now()}
-	if flow == faultsRLSCold {
+func (s *faultStack) call(ctx context.Context, flow flowKind, key string) flowCall {
+	call := flowCall{flow: flow, key: key, began: time.Now()}
+	if flow == flowRLSCold {
 		call.outcome = s.askRLS(ctx, key)
 		return s.note(call)
 	}
@@ -170,49 +168,48 @@ func (s *faultsStack) call(ctx context.Context, flow faultsFlow, key string) fau
 	case word == "":
 		word = call.body.Status
 	}
-	if call.outcome = strings.TrimSpace(fmt.Sprint(reply.Status, " ", word)); err != nil {
-		call.outcome = faultsBroken
+	call.outcome = strings.TrimSpace(fmt.Sprint(reply.Status, " ", word))
+	if err != nil {
+		call.outcome = gotNoReply
 	}
 	return s.note(call)
 }
 
-func (s *faultsStack) send(ctx context.Context, flow faultsFlow, key string) (rig.Reply, error) {
+func (s *faultStack) send(ctx context.Context, flow flowKind, key string) (rig.Reply, error) {
 	url, body, apiKey, headers := s.gates[s.next()].URL, "", "admin-api-key", []string(nil)
 	switch flow {
-	case faultsGateway:
+	case flowGateway:
 		url = s.limits.URL + "/"
-	case faultsGatewayScarce:
+	case flowGatewayScarce:
 		url, apiKey = s.limits.URL+"/", "test-api-key"
-	case faultsGatewayCold:
+	case flowGatewayCold:
 		url, headers = s.limits.URL+"/visit", []string{"X-Visitor", key}
-	case faultsPayment:
+	case flowPayment:
 		url, headers = s.payments.URL+"/payments", []string{"Idempotency-Key", key}
-	case faultsLLM:
-		url, headers = s.llm.URL+"/v1/chat", []string{"X-User-Id", string(faultsLLM)}
-	case faultsRLSScarce:
+	case flowLLM:
+		url, headers = s.llm.URL+"/v1/chat", []string{"X-User-Id", string(flowLLM)}
+	case flowRLSScarce:
 		url = s.limits.URL + "/limited"
-	case faultsRESTScarce:
-		url, body, apiKey = url+restCheck, `{"key":"scarce"}`, "test-api-key"
-	case faultsRESTCold:
-		url, body = url+restCheck, `{"key":"`+key+`"}`
-	case faultsClaim:
-		url, body = url+restClaim, `{"idempotencyKey":"`+key+`"}`
-	case faultsComplete:
-		url, body = url+restComplete(key), `{"statusCode":200,"body":"`+key+`"}`
-	case faultsReserve:
-		url, body = url+restQuota, fmt.Sprintf(`{"userId":%q,"estimatedInputTokens":%d}`, faultsReserve, faultsEstimate)
-	case faultsReconcile:
-		url, body = url+restReconcile, restUsage(key, faultsUsage, 0)
-	case faultsRLSCold:
+	case flowRESTScarce:
+		url, body, apiKey = url+checkPath, `{"key":"scarce"}`, "test-api-key"
+	case flowRESTCold:
+		url, body = url+checkPath, `{"key":"`+key+`"}`
+	case flowClaim:
+		url, body = url+claimPath, `{"idempotencyKey":"`+key+`"}`
+	case flowComplete:
+		url, body = url+completePath(key), `{"statusCode":200,"body":"`+key+`"}`
+	case flowReserve:
+		url, body = url+quotaPath, fmt.Sprintf(`{"userId":%q,"estimatedInputTokens":%d}`, flowReserve, tokenEstimate)
+	case flowReconcile:
+		url, body = url+reconcilePath, usageBody(key, tokenUsage, 0)
+	case flowRLSCold:
 	}
 	return rig.Send(ctx, http.MethodPost, url, body, append(headers, "X-Api-Key", apiKey)...)
 }
 
 // askRLS calls Gate itself, since Envoy does not show why an RLS call failed.
-func (s *faultsStack) askRLS(ctx context.Context, address string) string {
-	reply, err := s.rls[s.next()][rand.IntN(2)].ShouldRateLimit(ctx, &rlsv3.RateLimitRequest{Domain: "example", Descriptors: []*commonv3.RateLimitDescriptor{
-		{Entries: []*commonv3.RateLimitDescriptor_Entry{{Key: "remote_address", Value: address}}},
-	}})
+func (s *faultStack) askRLS(ctx context.Context, address string) string {
+	reply, err := askRLS(ctx, s.rls[s.next()][rand.IntN(2)], "example", "remote_address", address)
 	if err != nil {
 		return status.Code(err).String()
 	}
@@ -220,34 +217,34 @@ func (s *faultsStack) askRLS(ctx context.Context, address string) string {
 }
 
 // use is a client's nth use of a flow. Each idempotency key is sent three times.
-func (s *faultsStack) use(flow faultsFlow, n int) {
-	if flow == faultsPayment || flow == faultsClaim {
+func (s *faultStack) use(flow flowKind, n int) {
+	if flow == flowPayment || flow == flowClaim {
 		n /= 3
 	}
 	ctx := s.t.Context()
 	switch call := s.call(ctx, flow, strconv.Itoa(n)); {
-	case call.outcome == faultsNew:
-		s.call(ctx, faultsComplete, call.key)
+	case call.outcome == gotNew:
+		s.call(ctx, flowComplete, call.key)
 	case call.body.ReservationID != "":
-		s.call(ctx, faultsReconcile, call.body.ReservationID)
+		s.call(ctx, flowReconcile, call.body.ReservationID)
 	}
 }
 
 // load uses every flow at a steady pace. A flow waits while it has too many calls
 // unanswered, or MiniStack would never catch up on a busy machine. Stopping the
 // load waits for its answers.
-func (s *faultsStack) load() (stop func()) {
+func (s *faultStack) load() (stop func()) {
 	const brisk, slow = 20 * time.Millisecond, 80 * time.Millisecond
 	ctx, cancel := context.WithCancel(s.t.Context())
 	var clients sync.WaitGroup
-	for flow := range faultsHealthy {
+	for flow := range healthyOutcomes {
 		pace, most := slow, int64(1)
 		switch {
-		case flow == faultsComplete || flow == faultsReconcile:
+		case flow == flowComplete || flow == flowReconcile:
 			continue
-		case slices.Contains(faultsScarceFlows, flow):
+		case slices.Contains(scarceFlows, flow):
 			pace, most = brisk, 4
-		case flow == faultsPayment || flow == faultsClaim:
+		case flow == flowPayment || flow == flowClaim:
 			most = 2 // twins
 		}
 		clients.Go(func() {

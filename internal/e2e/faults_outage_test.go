@@ -17,40 +17,40 @@ import (
 	"github.com/gate/gate/internal/rig"
 )
 
-// faultsLength is how long a fault lasts. `make soak` sets it to a minute.
-func faultsLength(t *testing.T) time.Duration {
+// faultLength is how long a fault lasts. `make soak` sets it to a minute.
+func faultLength(t *testing.T) time.Duration {
 	length, err := time.ParseDuration(cmp.Or(os.Getenv("FAULT_LENGTH"), "4s"))
 	require.NoError(t, err, "FAULT_LENGTH")
 	return length
 }
 
-// faultsWithoutStore is what each flow may get when the store cannot answer.
+// outageOutcomes is what each flow may get when the store cannot answer.
 // The first is Gate's own answer, if the flow can show that.
-var faultsWithoutStore = map[faultsFlow][]string{
-	faultsGateway:       {faultsDegraded, faultsEnvoys},
-	faultsGatewayScarce: {faultsDegraded, faultsEnvoys},
-	faultsGatewayCold:   {faultsDegraded, faultsEnvoys},
-	faultsPayment:       {faultsUnavailable, faultsEnvoys, "409 idempotency_outcome_unknown"},
-	faultsLLM:           {faultsUnavailable, faultsEnvoys, "503 contended"},
-	faultsRLSScarce:     {faultsDegraded, faultsEnvoys},
-	faultsRLSCold:       {"Unavailable"},
-	faultsRESTScarce:    {faultsDegraded},
-	faultsRESTCold:      {faultsDegraded},
-	faultsClaim:         {faultsUnavailable},
-	faultsComplete:      {faultsUnavailable},
-	faultsReserve:       {faultsUnavailable, "503 contended"},
-	faultsReconcile:     {faultsUnavailable, "503 contended"},
+var outageOutcomes = map[flowKind][]string{
+	flowGateway:       {gotDegraded, gotEnvoys503},
+	flowGatewayScarce: {gotDegraded, gotEnvoys503},
+	flowGatewayCold:   {gotDegraded, gotEnvoys503},
+	flowPayment:       {gotUnavailable, gotEnvoys503, "409 idempotency_outcome_unknown"},
+	flowLLM:           {gotUnavailable, gotEnvoys503, "503 contended"},
+	flowRLSScarce:     {gotDegraded, gotEnvoys503},
+	flowRLSCold:       {"Unavailable"},
+	flowRESTScarce:    {gotDegraded},
+	flowRESTCold:      {gotDegraded},
+	flowClaim:         {gotUnavailable},
+	flowComplete:      {gotUnavailable},
+	flowReserve:       {gotUnavailable, "503 contended"},
+	flowReconcile:     {gotUnavailable, "503 contended"},
 }
 
 func TestFaultsAnOutageGetsItsAnswersAndEndsUnaided(t *testing.T) {
 	t.Parallel()
-	throughEnvoy := []faultsFlow{faultsGatewayCold, faultsPayment, faultsLLM}
-	everyFace := append([]faultsFlow{faultsRLSCold, faultsRESTCold, faultsClaim, faultsReserve}, throughEnvoy...)
+	throughEnvoy := []flowKind{flowGatewayCold, flowPayment, flowLLM}
+	everyFace := append([]flowKind{flowRLSCold, flowRESTCold, flowClaim, flowReserve}, throughEnvoy...)
 	set := func(fault rig.Fault) func(*rig.Proxy) { return func(p *rig.Proxy) { p.Set(fault) } }
 	for name, outage := range map[string]struct {
 		begin    func(*rig.Proxy)
 		deadline time.Duration
-		fails    []faultsFlow
+		fails    []flowKind
 		crowd    int64
 	}{
 		"hangs":     {begin: set(rig.Fault{Effect: rig.Hang}), fails: everyFace, crowd: 16},
@@ -62,8 +62,8 @@ func TestFaultsAnOutageGetsItsAnswersAndEndsUnaided(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			length := faultsLength(t)
-			s := faultsStart(t, faultsOptions{replicas: 1, deadline: outage.deadline, settings: rig.Env{
+			length := faultLength(t)
+			s := startFaultStack(t, faultOptions{replicas: 1, deadline: outage.deadline, settings: rig.Env{
 				"CIRCUIT_BREAKER_RESET_TIMEOUT": (length / 2).String(), // for a minute, the default
 			}})
 			stop := s.load()
@@ -74,7 +74,7 @@ func TestFaultsAnOutageGetsItsAnswersAndEndsUnaided(t *testing.T) {
 			s.crowd.Store(outage.crowd)
 			began := time.Now()
 			for _, flow := range outage.fails {
-				rig.Await(t, "Gate's own answer to "+string(flow), func() bool { return len(s.since(began).of(flow, faultsWithoutStore[flow][0])) > 0 })
+				rig.Await(t, "Gate's own answer to "+string(flow), func() bool { return len(s.since(began).of(flow, outageOutcomes[flow][0])) > 0 })
 			}
 			for done := false; !done; done = time.Since(began) > length {
 				time.Sleep(length / 4)
@@ -86,13 +86,13 @@ func TestFaultsAnOutageGetsItsAnswersAndEndsUnaided(t *testing.T) {
 			assert.Equal(t, http.StatusOK, rig.Get(t, s.gates[0].URL+"/healthcheck").Status)
 			during := s.since(began)
 			for _, flow := range outage.fails {
-				assert.Empty(t, during.of(flow, faultsHealthy[flow][0]).tally(), "admitted without the store")
+				assert.Empty(t, during.of(flow, healthyOutcomes[flow][0]).tally(), "admitted without the store")
 			}
 			// A busy machine can hold up Gate's answer for longer than its head start.
-			late := during.where(func(c faultsCall) bool {
-				return c.outcome == faultsEnvoys && (c.flow == faultsGatewayCold || c.flow == faultsPayment || c.flow == faultsLLM)
+			late := during.where(func(c flowCall) bool {
+				return c.outcome == gotEnvoys503 && (c.flow == flowGatewayCold || c.flow == flowPayment || c.flow == flowLLM)
 			})
-			asked := len(during.of(faultsGatewayCold)) + len(during.of(faultsPayment)) + len(during.of(faultsLLM))
+			asked := len(during.of(flowGatewayCold)) + len(during.of(flowPayment)) + len(during.of(flowLLM))
 			t.Logf("%d of %d answers missed Envoy's deadline", len(late), asked)
 			if length >= time.Minute { // a short run can fall wholly in such a spell
 				assert.Less(t, len(late), asked/2)
@@ -105,68 +105,68 @@ func TestFaultsAnOutageGetsItsAnswersAndEndsUnaided(t *testing.T) {
 			t.Logf("every flow was served %s after the store's return", time.Since(ended).Round(100*time.Millisecond))
 			stop()
 			s.auditRecovery()
-			s.answeredOnly(faultsWithoutStore)
+			s.answeredOnly(outageOutcomes)
 		})
 	}
 }
 
 func TestFaultsLeasesAndDryKeysAnswerWithoutTheStore(t *testing.T) {
 	t.Parallel()
-	s := faultsStart(t, faultsPatient(1, nil))
-	dry := []faultsFlow{faultsGatewayScarce, faultsRESTScarce}
+	s := startFaultStack(t, patientOptions(1, nil))
+	dry := []flowKind{flowGatewayScarce, flowRESTScarce}
 	var callers sync.WaitGroup
-	for _, flow := range slices.Repeat(dry, faultsScarce+1) {
+	for _, flow := range slices.Repeat(dry, scarceLimit+1) {
 		callers.Go(func() { s.call(t.Context(), flow, "") })
 	}
 	callers.Wait()
-	warm := map[faultsFlow]string{faultsGateway: faultsOK, faultsRLSCold: "OK", faultsRESTCold: faultsOK}
+	warm := map[flowKind]string{flowGateway: gotOK, flowRLSCold: "OK", flowRESTCold: gotOK}
 	for flow, success := range warm {
 		for range 3 {
 			require.Equal(t, success, s.call(t.Context(), flow, "warm").outcome)
 		}
 	}
 	for _, flow := range dry {
-		warm[flow] = faultsLimited
+		warm[flow] = gotLimited
 	}
 	s.proxy.Refuse()
 	time.Sleep(1100 * time.Millisecond) // so that every view is too old to trust on its own
 	for flow, outcome := range warm {
 		assert.Equal(t, outcome, s.call(t.Context(), flow, "warm").outcome, flow)
 	}
-	assert.Equal(t, faultsDegraded, s.call(t.Context(), faultsRESTCold, "cold").outcome)
+	assert.Equal(t, gotDegraded, s.call(t.Context(), flowRESTCold, "cold").outcome)
 }
 
 func TestFaultsLostRepliesCountNothingTwice(t *testing.T) {
 	t.Parallel()
-	s := faultsStart(t, faultsPatient(2, nil))
+	s := startFaultStack(t, patientOptions(2, nil))
 	s.proxy.Set(rig.Fault{Effect: rig.DropReply, Every: 5}, rig.Fault{Effect: rig.Conflict, Every: 11})
 	began, stop := time.Now(), s.load()
-	for _, flow := range faultsScarceFlows {
-		rig.Await(t, string(flow)+" to run dry", func() bool { return len(s.all().of(flow, faultsHealthy[flow][1])) > 20 })
+	for _, flow := range scarceFlows {
+		rig.Await(t, string(flow)+" to run dry", func() bool { return len(s.all().of(flow, healthyOutcomes[flow][1])) > 20 })
 	}
 	s.awaitService()
-	time.Sleep(faultsLength(t) - time.Since(began))
+	time.Sleep(faultLength(t) - time.Since(began))
 	stop()
 	for _, table := range []string{"ratelimit", "idempotency", "quota"} {
 		assert.Positive(t, s.metric("gate_store_failures_total", "kind", "unknown", "store", table), table)
 	}
 	s.proxy.Set()
 	s.auditRecovery()
-	s.answeredOnly(faultsWithoutStore)
-	failed := s.all().where(func(c faultsCall) bool { return !slices.Contains(faultsHealthy[c.flow], c.outcome) })
+	s.answeredOnly(outageOutcomes)
+	failed := s.all().where(func(c flowCall) bool { return !slices.Contains(healthyOutcomes[c.flow], c.outcome) })
 	assert.Less(t, len(failed), len(s.all())/100, "resends hide nearly every loss: %v", failed.tally())
 }
 
 func TestFaultsCallersWhoHangUpLeaveNothingBehind(t *testing.T) {
 	t.Parallel()
-	s := faultsStart(t, faultsPatient(1, nil))
-	flows := []faultsFlow{faultsPayment, faultsLLM, faultsClaim, faultsReserve}
+	s := startFaultStack(t, patientOptions(1, nil))
+	flows := []flowKind{flowPayment, flowLLM, flowClaim, flowReserve}
 	for _, flow := range flows { // for leases, so that the gateway gets as far as the ledgers
 		for range 3 {
 			s.call(t.Context(), flow, "warm")
 		}
 	}
-	rig.Await(t, "the reports", func() bool { _, reconciled := s.counter(faultsLLM); return reconciled == 3 })
+	rig.Await(t, "the reports", func() bool { _, reconciled := s.counter(flowLLM); return reconciled == 3 })
 	s.awaitIdle()
 	unserved := func() int {
 		return s.metric("gate_decisions_total", "outcome", "unavailable") + s.metric("gate_decisions_total", "outcome", "invalid")
@@ -187,10 +187,10 @@ func TestFaultsCallersWhoHangUpLeaveNothingBehind(t *testing.T) {
 	s.awaitIdle()
 
 	assert.Zero(t, s.metric("gate_degraded_total"), "a hang-up is no fault of the store's")
-	assert.Equal(t, faultsOK, s.call(t.Context(), faultsPayment, "0").outcome)
-	assert.Equal(t, faultsNew, s.call(t.Context(), faultsClaim, "2").outcome)
-	open, _ := s.counter(faultsLLM)
+	assert.Equal(t, gotOK, s.call(t.Context(), flowPayment, "0").outcome)
+	assert.Equal(t, gotNew, s.call(t.Context(), flowClaim, "2").outcome)
+	open, _ := s.counter(flowLLM)
 	assert.Zero(t, open)
-	open, _ = s.counter(faultsReserve)
+	open, _ = s.counter(flowReserve)
 	assert.Equal(t, 3, open, "only those whose callers stayed")
 }

@@ -24,11 +24,11 @@ func TestFaultsOverloadIsShedAndPasses(t *testing.T) {
 		bulkhead          = 256
 		callers           = 10 * bulkhead
 	)
-	for flow, shed := range map[faultsFlow]string{faultsRLSCold: "Unavailable", faultsClaim: faultsUnavailable} {
+	for flow, shed := range map[flowKind]string{flowRLSCold: "Unavailable", flowClaim: gotUnavailable} {
 		t.Run(string(flow), func(t *testing.T) {
 			t.Parallel()
 			// With patient timeouts, shedding is the only way to be refused.
-			s := faultsStart(t, faultsPatient(1, nil))
+			s := startFaultStack(t, patientOptions(1, nil))
 			stop := s.load()
 			s.awaitService()
 			_, heapBefore := s.footprint()
@@ -47,8 +47,8 @@ func TestFaultsOverloadIsShedAndPasses(t *testing.T) {
 				})
 			}
 			rig.Await(t, "calls to be shed", func() bool { return s.metric("gate_store_shed_total") > 2*bulkhead })
-			for done := false; !done; done = time.Since(began) > faultsLength(t) {
-				time.Sleep(faultsLength(t) / 4)
+			for done := false; !done; done = time.Since(began) > faultLength(t) {
+				time.Sleep(faultLength(t) / 4)
 				goroutines, heap := s.footprint()
 				t.Logf("%d goroutines, and the heap has grown by %d KiB", goroutines, (heap-heapBefore)>>10)
 				assert.Less(t, goroutines, 5*callers)
@@ -70,7 +70,7 @@ func TestFaultsOverloadIsShedAndPasses(t *testing.T) {
 
 			s.awaitService()
 			stop()
-			s.answeredOnly(faultsWithoutStore)
+			s.answeredOnly(outageOutcomes)
 			s.forget("flood")
 			s.auditRecovery()
 		})

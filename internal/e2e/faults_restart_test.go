@@ -11,7 +11,7 @@ import (
 
 func TestFaultsARollingRestartFailsNoRequestAndHandsLeasesBack(t *testing.T) {
 	t.Parallel()
-	s := faultsStart(t, faultsPatient(3, rig.Env{"SHUTDOWN_DRAIN_DELAY": "5s", "SHUTDOWN_TIMEOUT": "1m"}))
+	s := startFaultStack(t, patientOptions(3, rig.Env{"SHUTDOWN_DRAIN_DELAY": "5s", "SHUTDOWN_TIMEOUT": "1m"}))
 	stop := s.load()
 	s.awaitService()
 	for _, gate := range s.gates {
@@ -26,7 +26,7 @@ func TestFaultsARollingRestartFailsNoRequestAndHandsLeasesBack(t *testing.T) {
 	s.auditRecovery()
 
 	calls, spent := s.all(), 0
-	for _, flow := range []faultsFlow{faultsGateway, faultsRLSScarce, faultsPayment, faultsLLM} {
+	for _, flow := range []flowKind{flowGateway, flowRLSScarce, flowPayment, flowLLM} {
 		spent += len(calls.of(flow))
 	}
 	assert.Positive(t, s.metric("gate_lease_hits_total"))
@@ -34,8 +34,8 @@ func TestFaultsARollingRestartFailsNoRequestAndHandsLeasesBack(t *testing.T) {
 		gate.Restart(t)
 	}
 	var bucket struct{ TokensRemaining int }
-	rig.Get(t, s.gates[0].URL+restStatus+"gateway", "X-Api-Key", "admin-api-key").Decode(t, &bucket)
-	assert.Equal(t, faultsRoomy-spent, bucket.TokensRemaining)
+	rig.Get(t, s.gates[0].URL+statusPath+"gateway", "X-Api-Key", "admin-api-key").Decode(t, &bucket)
+	assert.Equal(t, roomyLimit-spent, bucket.TokensRemaining)
 }
 
 func TestFaultsAKillLosesNothingThatWasAcknowledged(t *testing.T) {
@@ -43,7 +43,7 @@ func TestFaultsAKillLosesNothingThatWasAcknowledged(t *testing.T) {
 	for _, backend := range []string{"dynamodb", "embedded"} {
 		t.Run(backend, func(t *testing.T) {
 			t.Parallel()
-			s := faultsStart(t, faultsPatient(1, rig.Env{"STORAGE_BACKEND": backend, "DATA_DIR": "data"}))
+			s := startFaultStack(t, patientOptions(1, rig.Env{"STORAGE_BACKEND": backend, "DATA_DIR": "data"}))
 			stop := s.load()
 			// On DynamoDB a transaction is on the wire at each kill. It lands after the
 			// next Gate has started, or is applied with no reply, or is lost.
@@ -66,7 +66,7 @@ func TestFaultsAKillLosesNothingThatWasAcknowledged(t *testing.T) {
 
 func TestFaultsAGateStopsAndStartsDuringAnOutage(t *testing.T) {
 	t.Parallel()
-	s := faultsStart(t, faultsOptions{replicas: 1, settings: rig.Env{"SHUTDOWN_TIMEOUT": "500ms", "CIRCUIT_BREAKER_RESET_TIMEOUT": "1s"}})
+	s := startFaultStack(t, faultOptions{replicas: 1, settings: rig.Env{"SHUTDOWN_TIMEOUT": "500ms", "CIRCUIT_BREAKER_RESET_TIMEOUT": "1s"}})
 	stop := s.load()
 	s.awaitService()
 	s.proxy.Set(rig.Fault{Effect: rig.Hang})
@@ -74,7 +74,7 @@ func TestFaultsAGateStopsAndStartsDuringAnOutage(t *testing.T) {
 
 	s.gates[0].Restart(t) // it fails unless the old one exits cleanly, and the new one serves
 	restarted := time.Now()
-	rig.Await(t, "a degraded answer", func() bool { return len(s.since(restarted).of(faultsGatewayCold, faultsDegraded)) > 0 })
+	rig.Await(t, "a degraded answer", func() bool { return len(s.since(restarted).of(flowGatewayCold, gotDegraded)) > 0 })
 	s.proxy.Set()
 	s.awaitService()
 	stop()

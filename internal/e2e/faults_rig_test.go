@@ -4,14 +4,12 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"regexp"
 	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	rlsv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
 
@@ -20,12 +18,12 @@ import (
 
 // Nothing refills while a test runs, so every count is exact.
 const (
-	faultsRoomy  = 1_000_000 // admin-api-key's buckets
-	faultsScarce = 120       // test-api-key's, and the rule on /limited
-	faultsBudget = 1_000_000_000_000_000
+	roomyLimit  = 1_000_000 // admin-api-key's buckets
+	scarceLimit = 120       // test-api-key's, and the rule on /limited
+	tokenBudget = 1_000_000_000_000_000
 	// With an estimate far above the usage, a counter's total spells out how many
 	// reservations are open and how many reconciles were applied.
-	faultsEstimate, faultsUsage = 1_000_000, 2
+	tokenEstimate, tokenUsage = 1_000_000, 2
 )
 
 var faultsPolicy = fmt.Sprintf(`
@@ -46,24 +44,24 @@ routes:
     match: {pathPrefix: /v1}
     onStoreFailure: allow-all
     tokenQuota: {userHeader: x-user-id, fallbackEstimate: %d}
-`, faultsRoomy, faultsScarce, faultsEstimate)
+`, roomyLimit, scarceLimit, tokenEstimate)
 
 var faultsRules = fmt.Sprintf(`
 domain: example
 descriptors:
   - {key: remote_address, rate_limit: {algorithm: sliding-window, unit: year, requests_per_unit: %d}}
   - {key: path, value: limited, rate_limit: {algorithm: sliding-window, unit: year, requests_per_unit: %d}}
-`, faultsRoomy, faultsScarce)
+`, roomyLimit, scarceLimit)
 
-// A faultsStack is Gates behind each of three shipped Envoy configs, with a
+// A faultStack is Gates behind each of three shipped Envoy configs, with a
 // proxy on the wire to their store, and a record of all that they were asked.
-type faultsStack struct {
+type faultStack struct {
 	t       *testing.T
 	proxy   *rig.Proxy
 	env     rig.Env
 	gates   []*rig.Gate
-	rls     [][2]rlsv3.RateLimitServiceClient // one connection carries too few calls to overload a Gate
-	debug   []string                          // each Gate's pprof
+	rls     [][2]*grpc.ClientConn // one connection carries too few calls to overload a Gate
+	debug   []string              // each Gate's pprof
 	backend *rig.Backend
 
 	limits, payments, llm *rig.Envoy
@@ -71,38 +69,34 @@ type faultsStack struct {
 	turn     atomic.Int64
 	crowd    atomic.Int64             // how many more calls each flow may have unanswered
 	stopping atomic.Pointer[rig.Gate] // direct callers avoid it, as a load balancer would
-	faultsBook
+	callBook
 }
 
-// faultsOptions says how a stack differs from what is shipped.
-type faultsOptions struct {
+// faultOptions says how a stack differs from what is shipped.
+type faultOptions struct {
 	replicas int
 	deadline time.Duration // Envoy's, for each check
 	settings rig.Env
 }
 
-// faultsPatient gives no degraded answer, however busy the machine is.
-func faultsPatient(replicas int, settings rig.Env) faultsOptions {
-	return faultsOptions{replicas: replicas, deadline: time.Minute, settings: rig.PatientStore().With(settings)}
+// patientOptions gives no degraded answer, however busy the machine is.
+func patientOptions(replicas int, settings rig.Env) faultOptions {
+	return faultOptions{replicas: replicas, deadline: time.Minute, settings: rig.PatientStore().With(settings)}
 }
 
-func faultsStart(t *testing.T, options faultsOptions) *faultsStack {
-	s := &faultsStack{t: t, proxy: rig.StartProxy(t, rig.SharedAWS(t))}
-	s.env = rig.BuiltInKeys().With(s.proxy.Tables(t), rig.Env{
-		"POLICY_FILE":            rig.WriteFile(t, "policy.yaml", faultsPolicy),
-		"RATELIMIT_RULES":        rig.WriteFile(t, "rules.yaml", faultsRules),
+func startFaultStack(t *testing.T, options faultOptions) *faultStack {
+	s := &faultStack{t: t, proxy: rig.StartProxy(t, rig.SharedAWS(t))}
+	s.env = rig.BuiltInKeys().With(s.proxy.Tables(t), withPolicy(t, faultsPolicy), withRules(t, faultsRules), rig.Env{
 		"TOKEN_QUOTA_ENABLED":    "true",
-		"TOKEN_QUOTA_USER_LIMIT": strconv.Itoa(faultsBudget),
-		"TOKEN_QUOTA_ORG_LIMIT":  strconv.Itoa(faultsBudget),
+		"TOKEN_QUOTA_USER_LIMIT": strconv.Itoa(tokenBudget),
+		"TOKEN_QUOTA_ORG_LIMIT":  strconv.Itoa(tokenBudget),
 	}, options.settings)
 	for range options.replicas {
 		debug := rig.FreeAddr(t)
 		gate := rig.StartGate(t, s.env, rig.Env{"METRICS_ADDR": debug})
 		s.gates, s.debug = append(s.gates, gate), append(s.debug, "http://"+debug+"/debug/pprof/")
-		connect := func() rlsv3.RateLimitServiceClient {
-			return rlsv3.NewRateLimitServiceClient(gate.Conn(t, grpc.WithDefaultCallOptions(grpc.WaitForReady(true))))
-		}
-		s.rls = append(s.rls, [2]rlsv3.RateLimitServiceClient{connect(), connect()})
+		wait := grpc.WithDefaultCallOptions(grpc.WaitForReady(true))
+		s.rls = append(s.rls, [2]*grpc.ClientConn{gate.Conn(t, wait), gate.Conn(t, wait)})
 	}
 	s.backend = rig.StartBackend(t, func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
@@ -111,26 +105,15 @@ func faultsStart(t *testing.T, options faultsOptions) *faultsStack {
 	start := func(config string) *rig.Envoy {
 		return rig.StartEnvoy(t, rig.EnvoyOptions{
 			Config: config, Gates: s.gates, Backend: s.backend.Addr, Env: rig.Env{"GATE_MESH_KEY": "admin-api-key"},
-			Edit: func(text string) string { return faultsDeadline(t, text, options.deadline) },
+			Deadline: options.deadline,
 		})
 	}
-	s.limits, s.payments, s.llm = start("envoy/envoy.yaml"), start(gatewayIdempotencyConfig), start(gatewayLLMConfig)
+	s.limits, s.payments, s.llm = start("envoy/envoy.yaml"), start(idempotencyConfig), start(llmConfig)
 	s.awaitHealthy()
 	return s
 }
 
-// faultsCheckTimeout finds the filters' timeouts, which lie deeper than the health checks'.
-var faultsCheckTimeout = regexp.MustCompile(`(?m)^( {20,}timeout: )\ds$`)
-
-func faultsDeadline(t *testing.T, config string, deadline time.Duration) string {
-	if deadline == 0 {
-		return config
-	}
-	require.Regexp(t, faultsCheckTimeout, config)
-	return faultsCheckTimeout.ReplaceAllString(config, fmt.Sprintf("${1}%gs", deadline.Seconds()))
-}
-
-func (s *faultsStack) awaitHealthy() {
+func (s *faultStack) awaitHealthy() {
 	rig.Await(s.t, "Envoy to find every Gate healthy", func() bool {
 		healthy := s.payments.Stat(s.t, "cluster.gate_rest.membership_healthy")
 		for _, envoy := range []*rig.Envoy{s.limits, s.payments, s.llm} {
@@ -141,7 +124,7 @@ func (s *faultsStack) awaitHealthy() {
 }
 
 // next picks the replica for a direct call.
-func (s *faultsStack) next() int {
+func (s *faultStack) next() int {
 	i := int(s.turn.Add(1)) % len(s.gates)
 	if s.gates[i] == s.stopping.Load() {
 		return (i + 1) % len(s.gates)
@@ -149,7 +132,7 @@ func (s *faultsStack) next() int {
 	return i
 }
 
-func (s *faultsStack) metric(series string, labels ...string) (sum int) {
+func (s *faultStack) metric(series string, labels ...string) (sum int) {
 	for _, gate := range s.gates {
 		sum += int(gate.Metrics(s.t).Sum(series, labels...))
 	}
@@ -157,7 +140,7 @@ func (s *faultsStack) metric(series string, labels ...string) (sum int) {
 }
 
 // footprint returns the Gates' goroutines, and the bytes that survive a collection.
-func (s *faultsStack) footprint() (goroutines, heap int) {
+func (s *faultStack) footprint() (goroutines, heap int) {
 	for _, debug := range s.debug {
 		rig.Get(s.t, debug+"heap?gc=1")
 	}
@@ -165,7 +148,7 @@ func (s *faultsStack) footprint() (goroutines, heap int) {
 }
 
 // awaitIdle waits until no goroutine is left at work on the store.
-func (s *faultsStack) awaitIdle() {
+func (s *faultStack) awaitIdle() {
 	for _, debug := range s.debug {
 		rig.Await(s.t, "Gate to finish what it began", func() bool {
 			stacks := rig.Get(s.t, debug+"goroutine?debug=1").Body

@@ -13,7 +13,7 @@ import (
 )
 
 func TestGatewayServesOrdinaryClients(t *testing.T) {
-	s := gatewayStart(t, nil).behind(t, gatewayIdempotencyConfig)
+	s := startGateway(t, nil).behind(t, idempotencyConfig)
 	once := func(t *testing.T, key string, first, retry rig.Reply) rig.Request {
 		t.Helper()
 		require.Equal(t, http.StatusOK, first.Status, first.Body)
@@ -31,14 +31,14 @@ func TestGatewayServesOrdinaryClients(t *testing.T) {
 	} {
 		t.Run(key, func(t *testing.T) {
 			send := func() rig.Reply {
-				return s.raw(t, "POST "+c.path, "X-Api-Key: "+gatewayKey, "Idempotency-Key: "+key, c.rest)
+				return s.raw(t, "POST "+c.path, "X-Api-Key: "+roomyKey, "Idempotency-Key: "+key, c.rest)
 			}
 			once(t, key, send(), send())
 		})
 	}
 	t.Run("chunks are told apart", func(t *testing.T) {
 		send := func(digit string) rig.Reply {
-			return s.raw(t, "POST /payments", "X-Api-Key: "+gatewayKey, "Idempotency-Key: chunks", "Transfer-Encoding: chunked\r\n\r\n1\r\n"+digit+"\r\n0")
+			return s.raw(t, "POST /payments", "X-Api-Key: "+roomyKey, "Idempotency-Key: chunks", "Transfer-Encoding: chunked\r\n\r\n1\r\n"+digit+"\r\n0")
 		}
 		once(t, "chunks", send("1"), send("1"))
 		assert.Equal(t, http.StatusUnprocessableEntity, send("2").Status)
@@ -46,7 +46,7 @@ func TestGatewayServesOrdinaryClients(t *testing.T) {
 	t.Run("a form gets a new boundary on each try", func(t *testing.T) {
 		send := func(boundary, amount string) rig.Reply {
 			form := fmt.Sprintf("--%[1]s\r\nContent-Disposition: form-data; name=\"amount\"\r\n\r\n%[2]s\r\n--%[1]s--\r\n", boundary, amount)
-			return rig.Post(t, s.URL+"/payments", form, "X-Api-Key", gatewayKey, "Idempotency-Key", "form", "Content-Type", "multipart/form-data; boundary="+boundary)
+			return rig.Post(t, s.URL+"/payments", form, "X-Api-Key", roomyKey, "Idempotency-Key", "form", "Content-Type", "multipart/form-data; boundary="+boundary)
 		}
 		once(t, "form", send("one", "5--one"), send("two", "5--one"))
 		assert.Equal(t, http.StatusUnprocessableEntity, send("two", "5--two").Status)
@@ -59,6 +59,6 @@ func TestGatewayServesOrdinaryClients(t *testing.T) {
 		})
 	}
 	t.Run("an upload without a key has no size limit", func(t *testing.T) {
-		assert.Equal(t, http.StatusOK, rig.Post(t, s.URL+"/files", strings.Repeat("x", 3_000_000), "X-Api-Key", gatewayKey).Status)
+		assert.Equal(t, http.StatusOK, rig.Post(t, s.URL+"/files", strings.Repeat("x", 3_000_000), "X-Api-Key", roomyKey).Status)
 	})
 }

@@ -14,18 +14,18 @@ import (
 	"github.com/gate/gate/internal/rig"
 )
 
-const gatewayOrder = `{"amount":5}`
+const orderBody = `{"amount":5}`
 
 func (s gatewayStack) pay(t *testing.T, path, key string, headers ...string) rig.Reply {
-	return rig.Post(t, s.URL+path, gatewayOrder, append(headers, "X-Api-Key", gatewayKey, "Idempotency-Key", key)...)
+	return rig.Post(t, s.URL+path, orderBody, append(headers, "X-Api-Key", roomyKey, "Idempotency-Key", key)...)
 }
 
 func (s gatewayStack) runs(key string) int { return len(s.reached("Idempotency-Key", key)) }
 
 func TestGatewayRunsFiftyTwinsOnce(t *testing.T) {
 	release := make(chan struct{})
-	s := gatewayStart(t, func(w http.ResponseWriter, r *http.Request) {
-		gatewayHold(r, release)
+	s := startGateway(t, func(w http.ResponseWriter, r *http.Request) {
+		holdUntil(r, release)
 		w.Header().Set("Content-Type", "application/json")
 		w.Header().Set("Location", "/payments/1")
 		w.Header().Set("Content-Disposition", "inline; filename=reçu")
@@ -33,12 +33,12 @@ func TestGatewayRunsFiftyTwinsOnce(t *testing.T) {
 		w.Header()["Set-Cookie"] = []string{"a=1", "b=2"}
 		w.WriteHeader(http.StatusCreated)
 		_, _ = io.WriteString(w, "{\"paid\":\"5 € \\\"now\\\"\"}\n")
-	}).behind(t, gatewayIdempotencyConfig)
+	}).behind(t, idempotencyConfig)
 
-	replies := gatewayParallel(t, 50, s.URL+"/payments", gatewayOrder, "X-Api-Key", gatewayKey, "Idempotency-Key", "order-1")
+	replies := postAtOnce(t, 50, s.URL+"/payments", orderBody, "X-Api-Key", roomyKey, "Idempotency-Key", "order-1")
 	for range 49 {
 		twin := <-replies
-		gatewayRefused(t, twin, http.StatusConflict, "idempotency_in_progress")
+		assertRefused(t, twin, http.StatusConflict, "idempotency_in_progress")
 		assert.Equal(t, "1", twin.Header.Get("Retry-After"))
 	}
 	close(release)
@@ -66,30 +66,30 @@ func TestGatewayRunsFiftyTwinsOnce(t *testing.T) {
 			s.pay(t, "/payments/2", "order-1"),
 			s.pay(t, "/payments?x=1", "order-1"),
 			s.pay(t, "/payments", "order-1", "Host", "other.example.com"),
-			rig.Post(t, s.URL+"/payments", `{"amount":6}`, "X-Api-Key", gatewayKey, "Idempotency-Key", "order-1"),
+			rig.Post(t, s.URL+"/payments", `{"amount":6}`, "X-Api-Key", roomyKey, "Idempotency-Key", "order-1"),
 		} {
-			gatewayRefused(t, reply, http.StatusUnprocessableEntity, "idempotency_conflict")
+			assertRefused(t, reply, http.StatusUnprocessableEntity, "idempotency_conflict")
 		}
 		assert.Equal(t, 1, s.runs("order-1"))
 	})
 	t.Run("binary bodies are told apart", func(t *testing.T) {
 		send := func(body string) rig.Reply {
-			return rig.Post(t, s.URL+"/payments", body, "X-Api-Key", gatewayKey, "Idempotency-Key", "bytes")
+			return rig.Post(t, s.URL+"/payments", body, "X-Api-Key", roomyKey, "Idempotency-Key", "bytes")
 		}
 		assert.Equal(t, http.StatusCreated, send("\xff").Status)
 		assert.Equal(t, http.StatusUnprocessableEntity, send("\xfe").Status)
 	})
 	t.Run("another tenant has keys of its own", func(t *testing.T) {
-		reply := rig.Post(t, s.URL+"/payments", gatewayOrder, "X-Api-Key", "test-api-key", "Idempotency-Key", "order-1")
+		reply := rig.Post(t, s.URL+"/payments", orderBody, "X-Api-Key", "test-api-key", "Idempotency-Key", "order-1")
 		assert.Equal(t, http.StatusCreated, reply.Status)
 		assert.Equal(t, 2, s.runs("order-1"))
 	})
 	t.Run("the key is required, once", func(t *testing.T) {
-		gatewayRefused(t, rig.Post(t, s.URL+"/payments", gatewayOrder, "X-Api-Key", gatewayKey), http.StatusBadRequest, "idempotency_key_required")
-		gatewayRefused(t, s.pay(t, "/payments", "a", "Idempotency-Key", "b"), http.StatusBadRequest, "invalid_request")
+		assertRefused(t, rig.Post(t, s.URL+"/payments", orderBody, "X-Api-Key", roomyKey), http.StatusBadRequest, "idempotency_key_required")
+		assertRefused(t, s.pay(t, "/payments", "a", "Idempotency-Key", "b"), http.StatusBadRequest, "invalid_request")
 	})
 	t.Run("a client cannot end its claim over REST", func(t *testing.T) {
-		reply := rig.Post(t, s.gates[0].URL+"/v1/idempotency/check", `{"idempotencyKey":"order-1"}`, "X-Api-Key", gatewayKey)
+		reply := rig.Post(t, s.gates[0].URL+claimPath, `{"idempotencyKey":"order-1"}`, "X-Api-Key", roomyKey)
 		assert.Contains(t, reply.Body, `"status":"new"`)
 	})
 }
@@ -113,7 +113,7 @@ func TestGatewayKeepsEachKindOfAnswer(t *testing.T) {
 		"3 MB":                       {200, strings.Repeat("x", 3_000_000), false, false},
 		"a stream of 3 MB":           {200, strings.Repeat("x", 3_000_000), true, false},
 	}
-	s := gatewayStart(t, func(w http.ResponseWriter, r *http.Request) {
+	s := startGateway(t, func(w http.ResponseWriter, r *http.Request) {
 		answer := answers[r.Header.Get("Idempotency-Key")]
 		if !answer.streamed {
 			w.Header().Set("Content-Length", strconv.Itoa(len(answer.body)))
@@ -123,20 +123,20 @@ func TestGatewayKeepsEachKindOfAnswer(t *testing.T) {
 		_, _ = io.WriteString(w, answer.body[:half])
 		_ = http.NewResponseController(w).Flush()
 		_, _ = io.WriteString(w, answer.body[half:])
-	}).behind(t, gatewayIdempotencyConfig)
+	}).behind(t, idempotencyConfig)
 
 	for key, answer := range answers {
 		t.Run(key, func(t *testing.T) {
 			first := s.pay(t, "/payments", key, "Accept-Encoding", "gzip")
 			assert.Equal(t, answer.status, first.Status)
-			gatewaySameBytes(t, answer.body, first.Body)
+			assertSameBytes(t, answer.body, first.Body)
 			twin := s.pay(t, "/payments", key)
 			if answer.replayable {
 				assert.Equal(t, answer.status, twin.Status)
 				assert.Equal(t, "true", twin.Header.Get("Idempotent-Replayed"))
-				gatewaySameBytes(t, answer.body, twin.Body)
+				assertSameBytes(t, answer.body, twin.Body)
 			} else {
-				gatewayRefused(t, twin, http.StatusConflict, "idempotency_not_replayable")
+				assertRefused(t, twin, http.StatusConflict, "idempotency_not_replayable")
 			}
 			require.Equal(t, 1, s.runs(key))
 			assert.Empty(t, s.reached("Idempotency-Key", key)[0].Header.Get("Accept-Encoding"))
@@ -144,8 +144,8 @@ func TestGatewayKeepsEachKindOfAnswer(t *testing.T) {
 	}
 }
 
-// gatewaySameBytes keeps megabytes out of a failure's message.
-func gatewaySameBytes(t *testing.T, want, got string) {
+// assertSameBytes keeps megabytes out of a failure's message.
+func assertSameBytes(t *testing.T, want, got string) {
 	t.Helper()
 	if want != got {
 		t.Errorf("got %d bytes, %.100q; want %d, %.100q", len(got), got, len(want), want)
@@ -153,20 +153,20 @@ func gatewaySameBytes(t *testing.T, want, got string) {
 }
 
 func TestGatewayRefusesBodiesThatItCannotSee(t *testing.T) {
-	stack := gatewayStart(t, nil)
+	stack := startGateway(t, nil)
 	const setting = "with_request_body: {max_request_bytes: 1048576, pack_as_bytes: true}"
 	for name, c := range map[string]struct {
 		setting, body string
 		status        int
 		code          string
 	}{
-		"none":         {"", gatewayOrder, 500, "gateway_misconfigured"},
-		"partial":      {"with_request_body: {max_request_bytes: 4, pack_as_bytes: true, allow_partial_message: true}", gatewayOrder, 413, "request_too_large"},
+		"none":         {"", orderBody, 500, "gateway_misconfigured"},
+		"partial":      {"with_request_body: {max_request_bytes: 4, pack_as_bytes: true, allow_partial_message: true}", orderBody, 413, "request_too_large"},
 		"made to text": {"with_request_body: {max_request_bytes: 1024}", "\xff", 500, "gateway_misconfigured"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := stack.behind(t, gatewayIdempotencyConfig, setting, c.setting)
-			gatewayRefused(t, rig.Post(t, s.URL+"/payments", c.body, "X-Api-Key", gatewayKey, "Idempotency-Key", "k"), c.status, c.code)
+			s := stack.behind(t, idempotencyConfig, setting, c.setting)
+			assertRefused(t, rig.Post(t, s.URL+"/payments", c.body, "X-Api-Key", roomyKey, "Idempotency-Key", "k"), c.status, c.code)
 			assert.Empty(t, s.backend.Requests())
 		})
 	}

@@ -12,9 +12,9 @@ import (
 	"github.com/gate/gate/internal/rig"
 )
 
-// gatewayFaultyBackend fails a request as its X-Fault header says, which is no
+// faultyBackend fails a request as its X-Fault header says, which is no
 // part of what makes requests twins.
-func gatewayFaultyBackend(w http.ResponseWriter, r *http.Request) {
+func faultyBackend(w http.ResponseWriter, r *http.Request) {
 	switch r.Header.Get("X-Fault") {
 	case "reset":
 		panic(http.ErrAbortHandler)
@@ -33,14 +33,14 @@ func gatewayFaultyBackend(w http.ResponseWriter, r *http.Request) {
 
 // hangUp starts a payment, and leaves once the backend has it.
 func (s gatewayStack) hangUp(t *testing.T, key string) {
-	conn := s.dial(t, fmt.Sprintf("POST /payments HTTP/1.1\r\nHost: %s\r\nX-Api-Key: %s\r\nIdempotency-Key: %s\r\nX-Fault: hang\r\nContent-Length: %d\r\n\r\n%s",
-		s.Addr, gatewayKey, key, len(gatewayOrder), gatewayOrder))
+	conn := rig.Dial(t, s.Addr, fmt.Sprintf("POST /payments HTTP/1.1\r\nHost: %s\r\nX-Api-Key: %s\r\nIdempotency-Key: %s\r\nX-Fault: hang\r\nContent-Length: %d\r\n\r\n%s",
+		s.Addr, roomyKey, key, len(orderBody), orderBody))
 	rig.Await(t, "the backend to get the request", func() bool { return s.runs(key) == 1 })
 	require.NoError(t, conn.Close())
 }
 
 func TestGatewayNeverRunsTwiceWhatMayHaveRun(t *testing.T) {
-	stack := gatewayStart(t, gatewayFaultyBackend)
+	stack := startGateway(t, faultyBackend)
 	for name, first := range map[string]func(t *testing.T, s gatewayStack, key string){
 		"the backend resets": func(t *testing.T, s gatewayStack, key string) {
 			assert.Equal(t, http.StatusServiceUnavailable, s.pay(t, "/payments", key, "X-Fault", "reset").Status)
@@ -50,41 +50,42 @@ func TestGatewayNeverRunsTwiceWhatMayHaveRun(t *testing.T) {
 			assert.Equal(t, http.StatusServiceUnavailable, reply.Status)
 		},
 		"the answer is cut short": func(t *testing.T, s gatewayStack, key string) {
-			reply, err := rig.Send(t.Context(), http.MethodPost, s.URL+"/payments", gatewayOrder, "X-Api-Key", gatewayKey, "Idempotency-Key", key, "X-Fault", "cut")
+			reply, err := rig.Send(t.Context(), http.MethodPost, s.URL+"/payments", orderBody, "X-Api-Key", roomyKey, "Idempotency-Key", key, "X-Fault", "cut")
 			assert.False(t, err == nil && reply.Status == http.StatusOK, "half an answer passed for a whole one")
 		},
 		"the client hangs up": func(t *testing.T, s gatewayStack, key string) { s.hangUp(t, key) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := stack.behind(t, gatewayIdempotencyConfig)
+			s := stack.behind(t, idempotencyConfig)
 			first(t, s, name)
 			s.awaitReports(t, 1)
 			twin := s.pay(t, "/payments", name)
-			gatewayRefused(t, twin, http.StatusConflict, "idempotency_outcome_unknown")
+			assertRefused(t, twin, http.StatusConflict, "idempotency_outcome_unknown")
 			assert.Empty(t, twin.Header.Get("Retry-After"))
 			assert.Equal(t, 1, s.runs(name))
 		})
 	}
 	t.Run("Envoy times out", func(t *testing.T) {
-		s := stack.behind(t, gatewayIdempotencyConfig, "route: {cluster: backend}", "route: {cluster: backend, timeout: 0.5s}")
+		s := stack.behind(t, idempotencyConfig, "route: {cluster: backend}", "route: {cluster: backend, timeout: 0.5s}")
 		assert.Equal(t, http.StatusGatewayTimeout, s.pay(t, "/payments", "slow", "X-Fault", "hang").Status)
-		gatewayRefused(t, s.pay(t, "/payments", "slow"), http.StatusConflict, "idempotency_outcome_unknown")
+		assertRefused(t, s.pay(t, "/payments", "slow"), http.StatusConflict, "idempotency_outcome_unknown")
 	})
 }
 
 func TestGatewayAnswersTheClientWhenTheScriptCannotReport(t *testing.T) {
-	s := gatewayStart(t, gatewayFaultyBackend)
+	s := startGateway(t, faultyBackend)
 	s.Envoy = rig.StartEnvoy(t, rig.EnvoyOptions{
-		Config: gatewayIdempotencyConfig, Gates: s.gates, Backend: s.backend.Addr, Env: rig.Env{"GATE_MESH_KEY": "test-api-key"}, // it lacks mesh
+		Config: idempotencyConfig, Gates: s.gates, Backend: s.backend.Addr, Deadline: rig.Patience,
+		Env: rig.Env{"GATE_MESH_KEY": "test-api-key"}, // it lacks mesh
 	})
 	assert.Equal(t, "paid", s.pay(t, "/payments", "k").Body)
 	s.awaitReports(t, 1)
-	gatewayRefused(t, s.pay(t, "/payments", "k"), http.StatusConflict, "idempotency_outcome_unknown")
+	assertRefused(t, s.pay(t, "/payments", "k"), http.StatusConflict, "idempotency_outcome_unknown")
 	assert.Regexp(t, `\[lua\].*Gate answered a ticket with 403`, s.Stderr())
 }
 
 func TestGatewayFreesTheKeyOfWhatNeverRan(t *testing.T) {
-	working := gatewayStart(t, nil).behind(t, gatewayIdempotencyConfig)
+	working := startGateway(t, nil).behind(t, idempotencyConfig)
 	retry := func(t *testing.T, key string) {
 		reply := working.pay(t, "/payments", key, "Host", "shop")
 		assert.Equal(t, http.StatusOK, reply.Status, reply.Body)
@@ -94,7 +95,7 @@ func TestGatewayFreesTheKeyOfWhatNeverRan(t *testing.T) {
 	t.Run("Envoy never connected", func(t *testing.T) {
 		s := working
 		s.backend = &rig.Backend{Addr: rig.FreeAddr(t)}
-		assert.Equal(t, http.StatusServiceUnavailable, s.behind(t, gatewayIdempotencyConfig).pay(t, "/payments", "down", "Host", "shop").Status)
+		assert.Equal(t, http.StatusServiceUnavailable, s.behind(t, idempotencyConfig).pay(t, "/payments", "down", "Host", "shop").Status)
 		retry(t, "down")
 	})
 	const refuser = `                  - name: envoy.filters.http.fault
@@ -103,11 +104,11 @@ func TestGatewayFreesTheKeyOfWhatNeverRan(t *testing.T) {
                       abort: {http_status: 429, percentage: {numerator: 100}}
 `
 	for key, before := range map[string]string{
-		"a filter after the script refused":  gatewayEnvoyRouter,
+		"a filter after the script refused":  routerFilter,
 		"a filter before the report refused": "                  # This limits nothing.",
 	} {
 		t.Run(key, func(t *testing.T) {
-			s := working.behind(t, gatewayIdempotencyConfig, before, refuser+before)
+			s := working.behind(t, idempotencyConfig, before, refuser+before)
 			assert.Equal(t, http.StatusTooManyRequests, s.pay(t, "/payments", key, "Host", "shop").Status)
 			retry(t, key)
 		})
@@ -115,7 +116,7 @@ func TestGatewayFreesTheKeyOfWhatNeverRan(t *testing.T) {
 }
 
 func TestGatewayLetsTheBackendSettle(t *testing.T) {
-	s := gatewayStart(t, gatewayFaultyBackend, gatewayPolicy(t, "cost: 5", "forwardTicket: true")).behind(t, gatewayIdempotencyConfig)
+	s := startGateway(t, faultyBackend, examplePolicy(t, "cost: 5", "forwardTicket: true")).behind(t, idempotencyConfig)
 	settle := func(replica int, apiKey, key, fields string) rig.Reply {
 		ticket := s.reached("Idempotency-Key", key)[0].Header.Get("X-Gate-Ticket")
 		return rig.Post(t, s.gates[replica].URL+"/v1/gateway/settle", fmt.Sprintf(`{"ticket":%q,%s}`, ticket, fields), "X-Api-Key", apiKey)
@@ -125,16 +126,16 @@ func TestGatewayLetsTheBackendSettle(t *testing.T) {
 	s.hangUp(t, "late")
 	s.hangUp(t, "undone")
 	s.awaitReports(t, 2)
-	gatewayRefused(t, settle(0, "test-api-key", "late", late), http.StatusForbidden, "forbidden")
-	gatewayRefused(t, settle(0, gatewayKey, "late", `"body":"no status"`), http.StatusBadRequest, "validation_error")
-	gatewayRefused(t, settle(0, gatewayKey, "late", `"outcome":"fine"`), http.StatusBadRequest, "validation_error")
-	gatewayRefused(t, rig.Post(t, s.gates[0].URL+"/v1/gateway/settle", `{"ticket":"t1.x"}`, "X-Api-Key", gatewayKey), http.StatusBadRequest, "validation_error")
-	assert.JSONEq(t, `{"claim":"completed","reconciled":false}`, settle(1, gatewayKey, "late", late).Body)
-	gatewayRefused(t, settle(0, gatewayKey, "late", `"outcome":"not_run"`), http.StatusConflict, "not_pending")
+	assertRefused(t, settle(0, "test-api-key", "late", late), http.StatusForbidden, "forbidden")
+	assertRefused(t, settle(0, roomyKey, "late", `"body":"no status"`), http.StatusBadRequest, "validation_error")
+	assertRefused(t, settle(0, roomyKey, "late", `"outcome":"fine"`), http.StatusBadRequest, "validation_error")
+	assertRefused(t, rig.Post(t, s.gates[0].URL+"/v1/gateway/settle", `{"ticket":"t1.x"}`, "X-Api-Key", roomyKey), http.StatusBadRequest, "validation_error")
+	assert.JSONEq(t, `{"claim":"completed","reconciled":false}`, settle(1, roomyKey, "late", late).Body)
+	assertRefused(t, settle(0, roomyKey, "late", `"outcome":"not_run"`), http.StatusConflict, "not_pending")
 	twin := s.pay(t, "/payments", "late")
 	assert.Equal(t, []any{201, "paid late", "late", ""}, []any{twin.Status, twin.Body, twin.Header.Get("X-Paid"), twin.Header.Get("X-Bad")})
 
-	assert.JSONEq(t, `{"claim":"released","reconciled":false}`, settle(0, gatewayKey, "undone", `"outcome":"not_run"`).Body)
+	assert.JSONEq(t, `{"claim":"released","reconciled":false}`, settle(0, roomyKey, "undone", `"outcome":"not_run"`).Body)
 	assert.Equal(t, "paid", s.pay(t, "/payments", "undone").Body)
 
 	t.Run("clients neither see nor supply a ticket", func(t *testing.T) {
@@ -151,7 +152,7 @@ func TestGatewayLetsTheBackendSettle(t *testing.T) {
 }
 
 func TestGatewayRerunsAfterAWaitIfAsked(t *testing.T) {
-	s := gatewayStart(t, gatewayFaultyBackend, gatewayPolicy(t, "required: true", "rerunUnknownAfterSeconds: 1")).behind(t, gatewayIdempotencyConfig)
+	s := startGateway(t, faultyBackend, examplePolicy(t, "required: true", "rerunUnknownAfterSeconds: 1")).behind(t, idempotencyConfig)
 	s.hangUp(t, "k")
 	rig.Await(t, "the second run", func() bool {
 		reply := s.pay(t, "/payments", "k")

@@ -3,7 +3,6 @@ package e2e
 import (
 	"fmt"
 	"net/http"
-	"os"
 	"strings"
 	"testing"
 
@@ -13,7 +12,7 @@ import (
 	"github.com/gate/gate/internal/rig"
 )
 
-const gatewayRoutes = `
+const routesPolicy = `
 profiles:
   two: {capacity: 2, refillRatePerSecond: 0.0001}
 routes:
@@ -30,14 +29,14 @@ routes:
   - {name: chosen, namedByEnvoy: true, public: true}
 `
 
-const gatewayAuthzOption = "                      failure_mode_allow: false\n"
+const authzOption = "                      failure_mode_allow: false\n"
 
-func gatewayStartRoutes(t *testing.T, settings ...rig.Env) gatewayStack {
-	return gatewayStart(t, nil, rig.Env{"POLICY_FILE": rig.WriteFile(t, "policy.yaml", gatewayRoutes)}.With(settings...))
+func startRoutes(t *testing.T, settings ...rig.Env) gatewayStack {
+	return startGateway(t, nil, withPolicy(t, routesPolicy).With(settings...))
 }
 
 func TestGatewayStopsHostileRequests(t *testing.T) {
-	stack := gatewayStartRoutes(t)
+	stack := startRoutes(t)
 	// Gate must not lean on Envoy's own cleaning up, which a mesh may have off.
 	trusting := []string{
 		"normalize_path: true", "normalize_path: false", "merge_slashes: true", "merge_slashes: false",
@@ -46,25 +45,25 @@ func TestGatewayStopsHostileRequests(t *testing.T) {
 	for name, edits := range map[string][]string{
 		"as shipped":  nil,
 		"trusting":    trusting,
-		"raw headers": append([]string{gatewayAuthzOption, gatewayAuthzOption + "                      encode_raw_headers: true\n"}, trusting...),
+		"raw headers": append([]string{authzOption, authzOption + "                      encode_raw_headers: true\n"}, trusting...),
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := stack
 			s.backend = rig.StartBackend(t, nil)
 			s = s.behind(t, "envoy/auth.yaml", edits...)
-			gatewayHostileRequests(t, s)
+			sendHostileRequests(t, s)
 			if edits != nil { // Envoy's cleaning up makes these into paths under /docs
 				for _, path := range []string{"//docs/admin", "/docs//../admin", "/admin/../docs"} {
 					assert.Equal(t, http.StatusUnauthorized, s.raw(t, "GET "+path).Status, path)
 				}
 			}
-			gatewayOrdinaryRequests(t, s)
+			sendOrdinaryRequests(t, s)
 		})
 	}
 }
 
-func gatewayHostileRequests(t *testing.T, s gatewayStack) {
-	const key = "X-Api-Key: " + gatewayKey // it lacks the scope
+func sendHostileRequests(t *testing.T, s gatewayStack) {
+	const key = "X-Api-Key: " + roomyKey // it lacks the scope
 	var requests [][]string
 	for path := range strings.FieldsSeq(`/admin /admin/ /admin?/docs /admin#/docs /admin;x /admin;x/y //admin /./admin /ADMIN /%61dmin /%2561dmin
 		/admin%2fx /admin%00 /admin. /admin%20 /admin%3f /admin\x /\admin /admin/%2e%2e/docs/..%2fadmin
@@ -90,7 +89,7 @@ func gatewayHostileRequests(t *testing.T, s gatewayStack) {
 		{"GET /", key, key},
 		{"GET /", "X-Api-Key: wrong", key},
 		{"GET /", "X-Api-Key:", key},
-		{"GET /", "Authorization: Basic eA==", "Authorization: Bearer " + gatewayKey, key},
+		{"GET /", "Authorization: Basic eA==", "Authorization: Bearer " + roomyKey, key},
 		{"GET /", "X-Api-Key: \xff\xfe", "X-Request-Id: \xff"},
 		{"GET /jwt", key},
 		{"GET /jwt", "X-Team-Key: free-api-key"},
@@ -105,7 +104,7 @@ func gatewayHostileRequests(t *testing.T, s gatewayStack) {
 	assert.Empty(t, s.backend.Requests())
 }
 
-func gatewayOrdinaryRequests(t *testing.T, s gatewayStack) {
+func sendOrdinaryRequests(t *testing.T, s gatewayStack) {
 	arrived := func(line string, headers ...string) http.Header {
 		t.Helper()
 		reply := s.raw(t, line, headers...)
@@ -134,7 +133,7 @@ func gatewayOrdinaryRequests(t *testing.T, s gatewayStack) {
 
 func TestGatewayLimitsByRoute(t *testing.T) {
 	const catchAll = "- match: {prefix: /}\n"
-	s := gatewayStartRoutes(t).behind(t, "envoy/auth.yaml", catchAll, `- match: {prefix: /named}
+	s := startRoutes(t).behind(t, "envoy/auth.yaml", catchAll, `- match: {prefix: /named}
                           route: {cluster: backend}
                           typed_per_filter_config:
                             envoy.filters.http.ext_authz:
@@ -143,7 +142,7 @@ func TestGatewayLimitsByRoute(t *testing.T) {
                         `+catchAll)
 	thrice := func(path string, headers ...string) (statuses []int, last rig.Reply) {
 		for i := range 3 {
-			last = rig.Get(t, s.URL+path, append(headers, "X-Api-Key", gatewayKey, "X-Forwarded-For", fmt.Sprint("192.0.2.", i))...)
+			last = rig.Get(t, s.URL+path, append(headers, "X-Api-Key", roomyKey, "X-Forwarded-For", fmt.Sprint("192.0.2.", i))...)
 			statuses = append(statuses, last.Status)
 		}
 		return statuses, last
@@ -159,7 +158,7 @@ func TestGatewayLimitsByRoute(t *testing.T) {
 		}
 		statuses, last := thrice(c.path+"?secret=1", headers...)
 		assert.Equal(t, []int{200, 200, 429}, statuses)
-		gatewayRefused(t, last, http.StatusTooManyRequests, "rate_limit_exceeded")
+		assertRefused(t, last, http.StatusTooManyRequests, "rate_limit_exceeded")
 
 		id := last.Header.Get("X-Request-Id")
 		line := s.AwaitAccessLog(t, id)
@@ -175,7 +174,7 @@ func TestGatewayLimitsByRoute(t *testing.T) {
 			})
 		}
 	}
-	assert.NotRegexp(t, "secret=1|"+gatewayKey, s.Stdout()+s.gates[0].Stderr()+s.gates[1].Stderr())
+	assert.NotRegexp(t, "secret=1|"+roomyKey, s.Stdout()+s.gates[0].Stderr()+s.gates[1].Stderr())
 
 	statuses, last := thrice("/trial")
 	assert.Equal(t, []int{200, 200, 200}, statuses)
@@ -186,38 +185,38 @@ func TestGatewayLimitsByRoute(t *testing.T) {
 
 func TestGatewayAnswersWhileTheStoreIsDown(t *testing.T) {
 	proxy := rig.StartProxy(t, rig.SharedAWS(t))
-	policy := gatewayRoutes + `
+	policy := routesPolicy + `
   - {name: pay, match: {pathPrefix: /pay}, onStoreFailure: allow-all, idempotency: {}}
   - {name: llm, match: {pathPrefix: /llm}, onStoreFailure: allow-all, tokenQuota: {}}`
-	s := gatewayStart(t, nil, proxy.Env(), rig.Env{"POLICY_FILE": rig.WriteFile(t, "policy.yaml", policy)}).behind(t, gatewayIdempotencyConfig)
+	s := startGateway(t, nil, proxy.Env(), withPolicy(t, policy)).behind(t, idempotencyConfig)
 	proxy.Refuse()
 
-	gatewayRefused(t, rig.Get(t, s.URL+"/lenient"), http.StatusUnauthorized, "unauthorized")
-	strict := rig.Get(t, s.URL+"/", "X-Api-Key", gatewayKey)
-	gatewayRefused(t, strict, http.StatusTooManyRequests, "degraded")
-	gatewayRefused(t, s.pay(t, "/pay", "k"), http.StatusServiceUnavailable, "storage_unavailable")
-	gatewayRefused(t, s.pay(t, "/llm", "k"), http.StatusServiceUnavailable, "storage_unavailable")
+	assertRefused(t, rig.Get(t, s.URL+"/lenient"), http.StatusUnauthorized, "unauthorized")
+	strict := rig.Get(t, s.URL+"/", "X-Api-Key", roomyKey)
+	assertRefused(t, strict, http.StatusTooManyRequests, "degraded")
+	assertRefused(t, s.pay(t, "/pay", "k"), http.StatusServiceUnavailable, "storage_unavailable")
+	assertRefused(t, s.pay(t, "/llm", "k"), http.StatusServiceUnavailable, "storage_unavailable")
 	assert.Empty(t, s.backend.Requests())
 
-	lenient := rig.Get(t, s.URL+"/lenient", "X-Api-Key", gatewayKey)
+	lenient := rig.Get(t, s.URL+"/lenient", "X-Api-Key", roomyKey)
 	assert.Equal(t, http.StatusOK, lenient.Status)
 	assert.Equal(t, []string{"true", "true"}, []string{strict.Header.Get("X-Gate-Degraded"), lenient.Header.Get("X-Gate-Degraded")})
 }
 
 func TestGatewayReloadsOnlyAGoodPolicy(t *testing.T) {
-	path := rig.WriteFile(t, "policy.yaml", gatewayRoutes)
-	s := gatewayStart(t, nil, rig.Env{"POLICY_FILE": path}).behind(t, gatewayLLMConfig)
+	path := rig.WriteFile(t, "policy.yaml", routesPolicy)
+	s := startGateway(t, nil, rig.Env{"POLICY_FILE": path}).behind(t, llmConfig)
 	reload := func(text, result string) {
 		count := func(gate *rig.Gate) float64 {
 			return gate.Metrics(t).Sum("gate_reloads_total", "source", "policy", "result", result)
 		}
 		before := []float64{count(s.gates[0]), count(s.gates[1])}
-		require.NoError(t, os.Rename(rig.WriteFile(t, "next.yaml", text), path))
+		rig.ReplaceFile(t, path, text)
 		rig.Await(t, "both replicas to reload", func() bool { return count(s.gates[0]) > before[0] && count(s.gates[1]) > before[1] })
 	}
-	for _, broken := range []string{"", "profiles: {}\n", "routes:\n", "routes: [", strings.Replace(gatewayRoutes, "scope", "scopes", 2)} {
+	for _, broken := range []string{"", "profiles: {}\n", "routes:\n", "routes: [", strings.Replace(routesPolicy, "scope", "scopes", 2)} {
 		reload(broken, "error")
-		gatewayRefused(t, rig.Get(t, s.URL+"/admin", "X-Api-Key", gatewayKey), http.StatusForbidden, "forbidden")
+		assertRefused(t, rig.Get(t, s.URL+"/admin", "X-Api-Key", roomyKey), http.StatusForbidden, "forbidden")
 	}
 
 	// Raised limits keep what is used.
@@ -226,15 +225,15 @@ profiles: {free: {capacity: %d, refillRatePerSecond: 0.0001}}
 routes: [{name: llm, match: {pathPrefix: /v1}, tokenQuota: {}}]
 quotas: [{tenant: key_admin, org: "*", limit: %d}]`
 	passes := func(path, key string) (n int) {
-		for rig.Post(t, s.URL+path, gatewayPrompt, "X-Api-Key", key).Status == http.StatusOK {
+		for rig.Post(t, s.URL+path, promptBody, "X-Api-Key", key).Status == http.StatusOK {
 			n++
 		}
 		return n
 	}
 	reload(fmt.Sprintf(limits, 2, 400), "ok")
-	assert.Equal(t, []int{2, 1}, []int{passes("/admin", "free-api-key"), passes("/v1", gatewayKey)})
+	assert.Equal(t, []int{2, 1}, []int{passes("/admin", "free-api-key"), passes("/v1", roomyKey)})
 	reload(fmt.Sprintf(limits, 5, 1200), "ok")
-	assert.Equal(t, []int{3, 2}, []int{passes("/admin", "free-api-key"), passes("/v1", gatewayKey)})
+	assert.Equal(t, []int{3, 2}, []int{passes("/admin", "free-api-key"), passes("/v1", roomyKey)})
 }
 
 func TestGatewayPolicyStopsABadStart(t *testing.T) {

@@ -24,10 +24,10 @@ import (
 	"github.com/gate/gate/internal/rig"
 )
 
-var restScreenshot = flag.String("screenshot", "", "where TestRESTDashboardPicture saves its picture")
+var screenshot = flag.String("screenshot", "", "where TestRESTDashboardPicture saves its picture")
 
-// A restBrowser is a tab of headless Chromium.
-type restBrowser struct {
+// A browser is a tab of headless Chromium.
+type browser struct {
 	t   *testing.T
 	ctx context.Context
 
@@ -35,7 +35,7 @@ type restBrowser struct {
 	requests, complaints []string
 }
 
-func restOpenBrowser(t *testing.T) *restBrowser {
+func openBrowser(t *testing.T) *browser {
 	chromium, err := exec.LookPath("chromium")
 	if err != nil {
 		rig.Missing(t, "chromium", "put it on PATH")
@@ -50,7 +50,7 @@ func restOpenBrowser(t *testing.T) *restBrowser {
 	ctx, closeTab := chromedp.NewContext(ctx)
 	t.Cleanup(closeTab)
 
-	b := &restBrowser{t: t, ctx: ctx}
+	b := &browser{t: t, ctx: ctx}
 	require.NoError(t, chromedp.Listen(ctx, func(event any) {
 		b.mu.Lock()
 		defer b.mu.Unlock()
@@ -58,7 +58,7 @@ func restOpenBrowser(t *testing.T) *restBrowser {
 		case *network.EventRequestWillBeSent:
 			b.requests = append(b.requests, e.Request.URL)
 		case *runtime.EventExceptionThrown:
-			b.complaints = append(b.complaints, restJSON(e.ExceptionDetails))
+			b.complaints = append(b.complaints, toJSON(e.ExceptionDetails))
 		case *log.EventEntryAdded:
 			if e.Entry.Source == "security" {
 				b.complaints = append(b.complaints, e.Entry.Text)
@@ -68,14 +68,14 @@ func restOpenBrowser(t *testing.T) *restBrowser {
 	return b
 }
 
-func (b *restBrowser) run(actions ...chromedp.Action[chromedp.Void]) {
+func (b *browser) run(actions ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
 	ctx, cancel := context.WithTimeout(b.ctx, rig.Patience)
 	defer cancel()
 	require.NoError(b.t, chromedp.Do(ctx, actions...))
 }
 
-func (b *restBrowser) await(condition string) {
+func (b *browser) await(condition string) {
 	b.t.Helper()
 	rig.Await(b.t, condition, func() bool {
 		holds, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool]("Boolean("+condition+")"))
@@ -84,23 +84,23 @@ func (b *restBrowser) await(condition string) {
 	})
 }
 
-func (b *restBrowser) awaitText(selector, text string) {
+func (b *browser) awaitText(selector, text string) {
 	b.t.Helper()
-	b.await(fmt.Sprintf("document.querySelector(%q)?.textContent.includes(%s)", selector, restJSON(text)))
+	b.await(fmt.Sprintf("document.querySelector(%q)?.textContent.includes(%s)", selector, toJSON(text)))
 }
 
-func (b *restBrowser) click(selector string) {
+func (b *browser) click(selector string) {
 	b.t.Helper()
 	b.await(fmt.Sprintf("!document.querySelector(%q).disabled", selector))
 	b.run(chromedp.Click(chromedp.CSS(selector)))
 }
 
-func (b *restBrowser) fill(name, value string) {
+func (b *browser) fill(name, value string) {
 	b.t.Helper()
 	b.run(chromedp.SetValue(chromedp.CSS("[name="+name+"]"), value))
 }
 
-func (b *restBrowser) openDashboard(c restClient) {
+func (b *browser) openDashboard(c restClient) {
 	b.t.Helper()
 	b.run(chromedp.EmulateViewport(1120, 830), chromedp.Navigate(c.gate.URL+"/dashboard"))
 	b.awaitText("#link", "Live")
@@ -109,7 +109,7 @@ func (b *restBrowser) openDashboard(c restClient) {
 }
 
 func TestRESTDashboardInABrowser(t *testing.T) {
-	b, c := restOpenBrowser(t), restStart(t, restDashboardOn())
+	b, c := openBrowser(t), startREST(t, dashboardOn())
 	b.openDashboard(c)
 
 	b.fill("refillRatePerSecond", "0")
@@ -120,7 +120,7 @@ func TestRESTDashboardInABrowser(t *testing.T) {
 	b.click("#apply")
 	b.awaitText("#saved", "Applied")
 	b.awaitText("#limit", "31")
-	c.get(restConfig).is(200, `{"capacity":31,"refillRatePerSecond":0.0001,"ttlSeconds":3600}`)
+	c.get(demoConfigPath).is(200, `{"capacity":31,"refillRatePerSecond":0.0001,"ttlSeconds":3600}`)
 
 	b.click("#one")
 	b.awaitText("#outcome", "1 allowed")
@@ -135,9 +135,9 @@ func TestRESTDashboardInABrowser(t *testing.T) {
 		document.querySelector("canvas").getContext("2d").getImageData(0, 0, 2000, 500))`)
 
 	const markup = `<img src=x onerror="document.title='ran'"></td><script>document.title='ran'</script>`
-	c.post(restCheck, `{"key":`+restJSON(markup)+`}`).has(200)
+	c.post(checkPath, `{"key":`+toJSON(markup)+`}`).has(200)
 	b.awaitText("#events tr", markup)
-	c.post(restClaim, `{"idempotencyKey":`+restJSON("claim"+markup)+`}`).has(200)
+	c.post(claimPath, `{"idempotencyKey":`+toJSON("claim"+markup)+`}`).has(200)
 	b.awaitText("#events tr", "claim"+markup)
 	b.await(`document.title === "Gate dashboard" && !document.querySelector("#events img, #events script")`)
 
@@ -156,17 +156,17 @@ func TestRESTDashboardInABrowser(t *testing.T) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	assert.Empty(t, b.complaints)
-	assert.Contains(t, b.requests, c.gate.URL+restEvents)
+	assert.Contains(t, b.requests, c.gate.URL+eventsPath)
 	for _, address := range b.requests {
 		assert.True(t, strings.HasPrefix(address, c.gate.URL+"/") || strings.HasPrefix(address, "data:"), address)
 	}
 }
 
 func TestRESTAnotherSiteCannotChangeTheDashboard(t *testing.T) {
-	b, c := restOpenBrowser(t), restStart(t, restDashboardOn())
+	b, c := openBrowser(t), startREST(t, dashboardOn())
 	// A plain-text form needs no preflight, and this one spells valid JSON.
 	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		_, _ = io.WriteString(w, `<!doctype html><form method=post enctype=text/plain action="`+c.gate.URL+restConfig+`">
+		_, _ = io.WriteString(w, `<!doctype html><form method=post enctype=text/plain action="`+c.gate.URL+demoConfigPath+`">
 			<input name='{"capacity":1,"refillRatePerSecond":1,"ttlSeconds":1,"x":"' value='"}'><button>Go</button></form>`)
 	}))
 	t.Cleanup(site.Close)
@@ -175,17 +175,17 @@ func TestRESTAnotherSiteCannotChangeTheDashboard(t *testing.T) {
 	response, err := chromedp.RunResponse(b.ctx, chromedp.Click(chromedp.CSS("button")))
 	require.NoError(t, err)
 	assert.EqualValues(t, 403, response.Status)
-	assert.Equal(t, "100", c.get(restConfig).field("capacity"))
+	assert.Equal(t, "100", c.get(demoConfigPath).field("capacity"))
 }
 
 // TestRESTDashboardPicture makes the manual's picture:
 //
 //	go test ./internal/e2e -run DashboardPicture -screenshot "$PWD/docs/dashboard.png"
 func TestRESTDashboardPicture(t *testing.T) {
-	if *restScreenshot == "" {
+	if *screenshot == "" {
 		t.Skip("it runs only with -screenshot")
 	}
-	b := restOpenBrowser(t)
+	b := openBrowser(t)
 	c := restClient{t: t, gate: rig.StartDev(t), key: "test-api-key"}
 	b.openDashboard(c)
 	for _, step := range []struct {
@@ -195,15 +195,15 @@ func TestRESTDashboardPicture(t *testing.T) {
 		b.click(step.button)
 		time.Sleep(step.pause * time.Second) //nolint:durationcheck // it is a count
 	}
-	c.as("free-api-key").post(restCheck, `{"key":"user:7","cost":20}`)
-	c.as("free-api-key").post(restCheck, `{"key":"user:7","cost":5}`)
-	c.post(restClaim, `{"idempotencyKey":"order:1017"}`)
-	c.post(restComplete("order:1017"), restResponse)
-	c.post(restQuota, `{"userId":"user:42","estimatedInputTokens":900,"estimatedOutputTokens":300}`)
-	c.post(restCheck, `{"key":"user:42"}`)
+	c.as("free-api-key").post(checkPath, `{"key":"user:7","cost":20}`)
+	c.as("free-api-key").post(checkPath, `{"key":"user:7","cost":5}`)
+	c.post(claimPath, `{"idempotencyKey":"order:1017"}`)
+	c.post(completePath("order:1017"), storedResponse)
+	c.post(quotaPath, `{"userId":"user:42","estimatedInputTokens":900,"estimatedOutputTokens":300}`)
+	c.post(checkPath, `{"key":"user:42"}`)
 	b.awaitText("#events tr", "999")
 
 	picture, err := chromedp.Run(b.ctx, chromedp.CaptureScreenshot())
 	require.NoError(t, err)
-	require.NoError(t, os.WriteFile(*restScreenshot, picture, 0o600))
+	require.NoError(t, os.WriteFile(*screenshot, picture, 0o600))
 }

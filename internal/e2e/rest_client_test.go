@@ -5,7 +5,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"net/url"
 	"regexp"
 	"strings"
 	"sync"
@@ -21,7 +20,7 @@ import (
 	"github.com/gate/gate/internal/rig"
 )
 
-const restLongKey = "a-key-of-exactly-32-bytes-length"
+const longKey = "a-key-of-exactly-32-bytes-length"
 
 // The profile "slow" never refills within a test.
 const restPolicy = `
@@ -30,7 +29,7 @@ profiles:
 `
 
 // restSettings gives these keys, each its own tenant: one named after each tier,
-// "slow" and "slow2" on that profile, "admin-api-key" and restLongKey with every
+// "slow" and "slow2" on that profile, "admin-api-key" and longKey with every
 // permission, "only-P" and "without-P" for each permission P, and "inactive".
 func restSettings(t *testing.T) rig.Env {
 	const all = keys.Admin<<1 - 1
@@ -48,34 +47,27 @@ func restSettings(t *testing.T) rig.Env {
 	add("slow2", "free", "slow", keys.Standard)
 	add("inactive", "free", "", keys.Standard)
 	add("admin-api-key", "enterprise", "", all)
-	add(restLongKey, "enterprise", "", all)
+	add(longKey, "enterprise", "", all)
 	for p := keys.Permission(1); p < all; p <<= 1 {
 		add("only-"+p.String(), "free", "", p)
 		add("without-"+p.String(), "free", "", all&^p)
 	}
-	return rig.PatientStore().With(rig.Env{
-		"API_KEYS_FILE":       rig.WriteFile(t, "keys.json", restJSON(entries)),
-		"POLICY_FILE":         rig.WriteFile(t, "policy.yaml", restPolicy),
-		"TOKEN_QUOTA_ENABLED": "true",
-	})
+	return rig.PatientStore().With(withKeys(t, toJSON(entries)), withPolicy(t, restPolicy), rig.Env{"TOKEN_QUOTA_ENABLED": "true"})
 }
 
 // A restStarter starts a Gate on one kind of store, with restSettings and more.
 type restStarter func(more ...rig.Env) restClient
 
-// restOnEachStore runs a test on the embedded store and on a DynamoDB server.
-func restOnEachStore(t *testing.T, test func(*testing.T, restStarter)) {
-	for name, storage := range map[string]func(*testing.T) rig.Env{
-		"embedded": func(t *testing.T) rig.Env { return rig.Env{"STORAGE_BACKEND": "embedded", "DATA_DIR": t.TempDir()} },
-		"dynamodb": func(t *testing.T) rig.Env { return rig.SharedAWS(t).Tables(t) },
-	} {
+// onEachStore runs a test on the embedded store and on a DynamoDB server.
+func onEachStore(t *testing.T, test func(*testing.T, restStarter)) {
+	for name, storage := range durableStores {
 		t.Run(name, func(t *testing.T) {
-			test(t, func(more ...rig.Env) restClient { return restStart(t, storage(t).With(more...)) })
+			test(t, func(more ...rig.Env) restClient { return startREST(t, storage(t).With(more...)) })
 		})
 	}
 }
 
-func restStart(t *testing.T, more ...rig.Env) restClient {
+func startREST(t *testing.T, more ...rig.Env) restClient {
 	return restClient{t: t, gate: rig.StartGate(t, restSettings(t).With(more...)), key: "premium"}
 }
 
@@ -108,18 +100,18 @@ func (c restClient) send(method, path, body string, headers ...string) restAnswe
 	}
 	reply, err := rig.Send(c.t.Context(), method, c.gate.URL+path, body, headers...)
 	require.NoError(c.t, err)
-	answer := restAnswer{Reply: reply, t: c.t, about: method + " " + restClip(path) + " " + restClip(body)}
+	answer := restAnswer{Reply: reply, t: c.t, about: method + " " + clip(path) + " " + clip(body)}
 	answer.validate(method, path)
 	return answer
 }
 
-var restSpec = sync.OnceValues(func() (*openapi3.T, error) {
+var openAPISpec = sync.OnceValues(func() (*openapi3.T, error) {
 	openapi3filter.RegisterBodyDecoder("text/html", openapi3filter.PlainBodyDecoder)
 	return openapi3.NewLoader().LoadFromFile("../../httpapi/openapi.yaml")
 })
 
-// restRoute matches on the path as it was sent, as kin-openapi's routers do not.
-func restRoute(spec *openapi3.T, method, path string) *routers.Route {
+// specRoute matches on the path as it was sent, as kin-openapi's routers do not.
+func specRoute(spec *openapi3.T, method, path string) *routers.Route {
 	if path, _, _ = strings.Cut(path, "?"); strings.HasSuffix(path, "/") {
 		return nil
 	}
@@ -141,13 +133,13 @@ type restAnswer struct {
 func (a restAnswer) validate(method, path string) {
 	a.t.Helper()
 	assert.NotEmpty(a.t, a.Header.Get("X-Request-Id"), a.about)
-	spec, err := restSpec()
+	spec, err := openAPISpec()
 	require.NoError(a.t, err)
-	route := restRoute(spec, method, path)
+	route := specRoute(spec, method, path)
 	switchedOff := strings.Contains(path, "dashboard") && (a.Status == http.StatusUnauthorized || a.Status == http.StatusNotFound)
 	if route == nil || switchedOff {
 		// It has every answer that authentication gives, and a 404.
-		route = restRoute(spec, http.MethodGet, "/metrics")
+		route = specRoute(spec, http.MethodGet, "/metrics")
 	}
 	assert.NoError(a.t, openapi3filter.ValidateResponse(a.t.Context(), &openapi3filter.ResponseValidationInput{
 		RequestValidationInput: &openapi3filter.RequestValidationInput{Request: httptest.NewRequestWithContext(a.t.Context(), method, "/", nil), Route: route},
@@ -156,8 +148,8 @@ func (a restAnswer) validate(method, path string) {
 	}), a.about)
 }
 
-// restWildcards stand, in an expected body, for values that differ between runs.
-var restWildcards = map[any]*regexp.Regexp{
+// wildcards stand, in an expected body, for values that differ between runs.
+var wildcards = map[any]*regexp.Regexp{
 	"<time>":   regexp.MustCompile(`^"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{3})?Z"$`),
 	"<uuid>":   regexp.MustCompile(`^"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"$`),
 	"<number>": regexp.MustCompile(`^\d+$`),
@@ -171,7 +163,7 @@ func (a restAnswer) is(status int, body string) restAnswer {
 	require.NoError(a.t, json.Unmarshal([]byte(body), &want))
 	a.has(status).Decode(a.t, &got)
 	for field, value := range want {
-		if text, ok := value.(string); ok && restWildcards[text] != nil && restWildcards[text].MatchString(restJSON(got[field])) {
+		if text, ok := value.(string); ok && wildcards[text] != nil && wildcards[text].MatchString(toJSON(got[field])) {
 			want[field] = got[field]
 		}
 	}
@@ -181,14 +173,14 @@ func (a restAnswer) is(status int, body string) restAnswer {
 
 func (a restAnswer) isError(status int, code, message string) restAnswer {
 	a.t.Helper()
-	return a.is(status, restJSON(map[string]string{"error": code, "message": message}))
+	return a.is(status, toJSON(map[string]string{"error": code, "message": message}))
 }
 
 // has checks the status and some headers, as names and values in turn. An empty
 // value means that there is no such header.
 func (a restAnswer) has(status int, headers ...string) restAnswer {
 	a.t.Helper()
-	require.Equal(a.t, status, a.Status, "%s: %s", a.about, restClip(a.Body))
+	require.Equal(a.t, status, a.Status, "%s: %s", a.about, clip(a.Body))
 	for i := 0; i < len(headers); i += 2 {
 		assert.Equal(a.t, headers[i+1], a.Header.Get(headers[i]), "%s: %s", a.about, headers[i])
 	}
@@ -207,26 +199,4 @@ func (a restAnswer) field(name string) string {
 	return string(members[name])
 }
 
-func restJSON(value any) string {
-	data, err := json.Marshal(value)
-	if err != nil {
-		panic(err)
-	}
-	return string(data)
-}
-
-func restClip(text string) string { return text[:min(len(text), 200)] }
-
-// restSegment escapes dots too, as a key of "." or ".." needs.
-func restSegment(key string) string { return strings.ReplaceAll(url.PathEscape(key), ".", "%2E") }
-
-const (
-	restCheck     = "/v1/ratelimit/check"
-	restStatus    = "/v1/ratelimit/status/"
-	restClaim     = "/v1/idempotency/check"
-	restQuota     = "/v1/quota/check"
-	restReconcile = "/v1/quota/reconcile"
-)
-
-func restComplete(key string) string { return "/v1/idempotency/" + restSegment(key) + "/complete" }
-func restFail(key string) string     { return "/v1/idempotency/" + restSegment(key) + "/fail" }
+func clip(text string) string { return text[:min(len(text), 200)] }

@@ -15,39 +15,39 @@ import (
 )
 
 const (
-	restConfig = "/dashboard/api/config"
-	restSpend  = "/dashboard/api/check"
-	restLevels = "/dashboard/api/stats"
-	restEvents = "/v1/ratelimit/dashboard/stats"
+	demoConfigPath = "/dashboard/api/config"
+	demoCheckPath  = "/dashboard/api/check"
+	levelsPath     = "/dashboard/api/stats"
+	eventsPath     = "/v1/ratelimit/dashboard/stats"
 )
 
-func restDashboardOn() rig.Env { return rig.Env{"DASHBOARD_ENABLED": "true"} }
+func dashboardOn() rig.Env { return rig.Env{"DASHBOARD_ENABLED": "true"} }
 
-type restStream struct {
+type sseStream struct {
 	t        *testing.T
 	response *http.Response
 	lines    *bufio.Scanner
 }
 
-func restWatch(c restClient, path string) *restStream {
+func watch(c restClient, path string) *sseStream {
 	c.t.Helper()
-	stream := restTryWatch(c, path)
+	stream := tryWatch(c, path)
 	require.Equal(c.t, 200, stream.response.StatusCode)
 	require.Equal(c.t, "text/event-stream", stream.response.Header.Get("Content-Type"))
 	return stream
 }
 
-func restTryWatch(c restClient, path string) *restStream {
+func tryWatch(c restClient, path string) *sseStream {
 	c.t.Helper()
 	request, err := http.NewRequestWithContext(c.t.Context(), http.MethodGet, c.gate.URL+path, nil)
 	require.NoError(c.t, err)
 	response, err := (&http.Client{Timeout: rig.Patience}).Do(request) //nolint:bodyclose // the test's context ends it
 	require.NoError(c.t, err)
-	return &restStream{t: c.t, response: response, lines: bufio.NewScanner(response.Body)}
+	return &sseStream{t: c.t, response: response, lines: bufio.NewScanner(response.Body)}
 }
 
 // next returns the next event's data.
-func (s *restStream) next() restAnswer {
+func (s *sseStream) next() restAnswer {
 	s.t.Helper()
 	for s.lines.Scan() {
 		if data, ok := strings.CutPrefix(s.lines.Text(), "data: "); ok {
@@ -59,59 +59,59 @@ func (s *restStream) next() restAnswer {
 }
 
 func TestRESTDashboardRoutes(t *testing.T) {
-	restOnEachStore(t, func(t *testing.T, start restStarter) {
-		c := start(restDashboardOn()).as("")
+	onEachStore(t, func(t *testing.T, start restStarter) {
+		c := start(dashboardOn()).as("")
 		page := c.get("/dashboard").has(200, "Content-Type", "text/html; charset=UTF-8")
 		assert.Regexp(t, `^default-src 'none'; script-src 'nonce-\w{26}'; `, page.Header.Get("Content-Security-Policy"))
 		assert.NotEqual(t, page.Body, c.get("/dashboard").Body, "each page has a nonce of its own")
 
-		c.get(restConfig).is(200, `{"capacity":100,"refillRatePerSecond":10,"ttlSeconds":3600}`)
+		c.get(demoConfigPath).is(200, `{"capacity":100,"refillRatePerSecond":10,"ttlSeconds":3600}`)
 		before := time.Now().Truncate(time.Millisecond)
 		unseen := c.get("/dashboard/api/status").is(200, `{"tokensRemaining":100,"limit":100,"resetAt":"<time>"}`)
 		assert.WithinRange(t, unseen.time("resetAt"), before, time.Now())
 
 		const profile = `"capacity":2,"refillRatePerSecond":0.0001,"ttlSeconds":60`
-		c.post(restConfig, `{`+profile+`}`).is(200, `{`+profile+`,"message":"Configuration updated successfully"}`)
+		c.post(demoConfigPath, `{`+profile+`}`).is(200, `{`+profile+`,"message":"Configuration updated successfully"}`)
 		for _, field := range []string{"capacity", "refillRatePerSecond", "ttlSeconds"} {
 			for _, value := range []any{nil, 0, -1, json.Number("9e18")} {
 				body := map[string]any{"capacity": 9, "refillRatePerSecond": 9, "ttlSeconds": 9}
 				body[field] = value
-				refused := c.post(restConfig, restJSON(body)).isError(400, "validation_error", "<text>")
+				refused := c.post(demoConfigPath, toJSON(body)).isError(400, "validation_error", "<text>")
 				assert.Contains(t, refused.field("message"), field+" must be above 0")
 			}
 		}
-		c.post(restConfig, `{"capacity":"9"}`).isError(422, "invalid_request", "<text>")
-		c.post(restConfig, `capacity=9`).isError(400, "invalid_request", "<text>")
-		for _, path := range []string{restConfig, restSpend} {
+		c.post(demoConfigPath, `{"capacity":"9"}`).isError(422, "invalid_request", "<text>")
+		c.post(demoConfigPath, `capacity=9`).isError(400, "invalid_request", "<text>")
+		for _, path := range []string{demoConfigPath, demoCheckPath} {
 			const other = `{"capacity":9,"refillRatePerSecond":9,"ttlSeconds":9}`
 			c.post(path, other, "Sec-Fetch-Site", "cross-site").isError(403, "forbidden", "<text>")
 			c.post(path, other, "Origin", "http://elsewhere.test").isError(403, "forbidden", "<text>")
 		}
-		c.get(restConfig).is(200, `{`+profile+`}`)
+		c.get(demoConfigPath).is(200, `{`+profile+`}`)
 
-		c.post(restSpend, "").is(200, `{"allowed":true,"tokensRemaining":1,"limit":2,"resetAt":"<time>"}`)
-		c.post(restSpend, "", "Origin", c.gate.URL).is(200, `{"allowed":true,"tokensRemaining":0,"limit":2,"resetAt":"<time>"}`)
-		c.post(restSpend, "").is(200, `{"allowed":false,"tokensRemaining":0,"limit":2,"resetAt":"<time>","retryAfter":"<number>"}`)
+		c.post(demoCheckPath, "").is(200, `{"allowed":true,"tokensRemaining":1,"limit":2,"resetAt":"<time>"}`)
+		c.post(demoCheckPath, "", "Origin", c.gate.URL).is(200, `{"allowed":true,"tokensRemaining":0,"limit":2,"resetAt":"<time>"}`)
+		c.post(demoCheckPath, "").is(200, `{"allowed":false,"tokensRemaining":0,"limit":2,"resetAt":"<time>","retryAfter":"<number>"}`)
 		c.get("/dashboard/api/status").is(200, `{"tokensRemaining":0,"limit":2,"resetAt":"<time>"}`)
-		c.as("slow").post(restCheck, `{"key":"dashboard-demo"}`).is(200, restAllowed(4, 5))
+		c.as("slow").post(checkPath, `{"key":"dashboard-demo"}`).is(200, allowedBody(4, 5))
 
 		var sample struct{ Timestamp int64 }
-		restWatch(c, restLevels).next().is(200, `{"tokensRemaining":0,"limit":2,"timestamp":"<number>"}`).Decode(t, &sample)
+		watch(c, levelsPath).next().is(200, `{"tokensRemaining":0,"limit":2,"timestamp":"<number>"}`).Decode(t, &sample)
 		assert.WithinRange(t, time.UnixMilli(sample.Timestamp), before, time.Now())
 	})
 }
 
 func TestRESTEachViewerGetsEveryEvent(t *testing.T) {
-	restOnEachStore(t, func(t *testing.T, start restStarter) {
-		c := start(restDashboardOn()).as("slow")
-		viewers := []*restStream{restWatch(c, restEvents), restWatch(c, restEvents)}
-		c.post(restCheck, `{"key":"a\n\ndata: b","cost":5,"endpoint":"/pay"}`, "X-Request-Id", "r1").has(200)
-		c.post(restCheck, `{"key":"a\n\ndata: b"}`).has(429)
+	onEachStore(t, func(t *testing.T, start restStarter) {
+		c := start(dashboardOn()).as("slow")
+		viewers := []*sseStream{watch(c, eventsPath), watch(c, eventsPath)}
+		c.post(checkPath, `{"key":"a\n\ndata: b","cost":5,"endpoint":"/pay"}`, "X-Request-Id", "r1").has(200)
+		c.post(checkPath, `{"key":"a\n\ndata: b"}`).has(429)
 		c.as("wrong").get("/metrics", "X-Request-Id", "r2").has(401)
 		c.get("/metrics", "X-Request-Id", "r3").has(403)
-		c.post(restCheck, `{"key":"k","profile":"premium"}`).has(403)
-		c.post(restClaim, restKeyK).has(200)
-		c.post(restQuota, `{"userId":"u","estimatedInputTokens":1}`).has(200)
+		c.post(checkPath, `{"key":"k","profile":"premium"}`).has(403)
+		c.post(claimPath, claimOfK).has(200)
+		c.post(quotaPath, `{"userId":"u","estimatedInputTokens":1}`).has(200)
 
 		const stamp = `{"event_id":"<uuid>","timestamp":"<time>",`
 		for _, viewer := range viewers {
@@ -130,10 +130,10 @@ func TestRESTEachViewerGetsEveryEvent(t *testing.T) {
 
 func TestRESTStreamsOutliveTheTimeouts(t *testing.T) {
 	// Any other answer is cut off after 2.1 seconds.
-	c := restStart(t, restDashboardOn(), rig.Env{
+	c := startREST(t, dashboardOn(), rig.Env{
 		"SERVER_CLIENT_TIMEOUT": "1s", "TIMEOUT_RATE_LIMIT_CHECK": "100ms", "TIMEOUT_IDEMPOTENCY_CHECK": "100ms", "TIMEOUT_QUOTA_CHECK": "100ms",
 	})
-	quiet, levels := restWatch(c, restEvents), restWatch(c, restLevels)
+	quiet, levels := watch(c, eventsPath), watch(c, levelsPath)
 	began := time.Now()
 	for range 8 {
 		levels.next()
@@ -144,14 +144,14 @@ func TestRESTStreamsOutliveTheTimeouts(t *testing.T) {
 }
 
 func TestRESTViewersAreBounded(t *testing.T) {
-	c := restStart(t, restDashboardOn())
-	leaving := restWatch(c, restLevels)
+	c := startREST(t, dashboardOn())
+	leaving := watch(c, levelsPath)
 	for range 63 {
-		restWatch(c, restEvents)
+		watch(c, eventsPath)
 	}
-	c.get(restEvents).isError(503, "too_many_viewers", "<text>")
-	c.get(restLevels).isError(503, "too_many_viewers", "<text>")
+	c.get(eventsPath).isError(503, "too_many_viewers", "<text>")
+	c.get(levelsPath).isError(503, "too_many_viewers", "<text>")
 
 	require.NoError(t, leaving.response.Body.Close())
-	rig.Await(t, "a free place", func() bool { return restTryWatch(c, restEvents).response.StatusCode == http.StatusOK })
+	rig.Await(t, "a free place", func() bool { return tryWatch(c, eventsPath).response.StatusCode == http.StatusOK })
 }

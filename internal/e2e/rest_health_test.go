@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"os"
 	"path"
 	"strings"
 	"syscall"
@@ -17,19 +16,17 @@ import (
 )
 
 func TestRESTReportsItsHealth(t *testing.T) {
-	restOnEachStore(t, func(t *testing.T, start restStarter) {
+	onEachStore(t, func(t *testing.T, start restStarter) {
 		c := start().as("")
 		c.get("/health").is(200, `{"status":"healthy","version":"<text>","commit":"<text>"}`)
 		assert.Equal(t, "OK", c.as("wrong").get("/healthcheck").has(200).Body)
-		restAwaitReady(c, 200).is(200, fmt.Sprintf(`{"status":"ok","components":[
+		awaitReadyStatus(c, 200).is(200, fmt.Sprintf(`{"status":"ok","components":[
 			{"name":"%[1]s_ratelimit","status":"ok","required":true,"details":null},
 			{"name":"%[1]s_idempotency","status":"ok","required":true,"details":null},
 			{"name":"%[1]s_quota","status":"ok","required":true,"details":null},
 			{"name":"kinesis","status":"ok","required":false,"details":null}]}`, path.Base(t.Name())))
 
-		file, err := os.ReadFile(rig.Path(t, "httpapi/openapi.yaml"))
-		require.NoError(t, err)
-		assert.Equal(t, string(file), c.get("/openapi.yaml").has(200).Body)
+		assert.Equal(t, rig.ReadFile(t, "httpapi/openapi.yaml"), c.get("/openapi.yaml").has(200).Body)
 
 		metrics := c.as("admin-api-key").get("/metrics").has(200, "Content-Type", "text/plain; charset=UTF-8")
 		assert.Contains(t, metrics.Body, `gate_decisions_total{face="rest",outcome="allowed"} 0`, "probes are not decisions")
@@ -40,8 +37,8 @@ func TestRESTReportsItsHealth(t *testing.T) {
 	})
 }
 
-// restAwaitReady waits, since a probe of a healthy store can time out on a busy machine.
-func restAwaitReady(c restClient, status int) (ready restAnswer) {
+// awaitReadyStatus waits, since a probe of a healthy store can time out on a busy machine.
+func awaitReadyStatus(c restClient, status int) (ready restAnswer) {
 	c.t.Helper()
 	rig.Await(c.t, fmt.Sprint("/ready to answer ", status), func() bool {
 		ready = c.get("/ready")
@@ -54,8 +51,8 @@ func TestRESTReadinessFollowsRequiredComponents(t *testing.T) {
 	proxy := rig.StartProxy(t, rig.SharedAWS(t))
 	tables := proxy.Tables(t)
 	proxy.Set(rig.Fault{Effect: rig.Fail, Ops: []string{"DescribeStream", "DescribeStreamSummary"}})
-	c := restStart(t, tables, rig.Env{"KINESIS_ENABLED": "true"})
-	degraded := restAwaitReady(c, 200)
+	c := startREST(t, tables, rig.Env{"KINESIS_ENABLED": "true"})
+	degraded := awaitReadyStatus(c, 200)
 	assert.Equal(t, "degraded", degraded.field("status"))
 	assert.Regexp(t, `\{"name":"kinesis","status":"error","required":false,"details":"[^"]`, degraded.Body)
 
@@ -66,13 +63,13 @@ func TestRESTReadinessFollowsRequiredComponents(t *testing.T) {
 	assert.Less(t, proxy.Calls("DescribeTable")-probes, 100, "asking must not reach AWS")
 
 	proxy.Refuse()
-	down := restAwaitReady(c, 503)
+	down := awaitReadyStatus(c, 503)
 	assert.Equal(t, "unavailable", down.field("status"))
 	assert.Regexp(t, `"status":"error","required":true,"details":"[^"]`, down.Body)
 }
 
 func TestRESTHealthcheckFailsOnceDraining(t *testing.T) {
-	c := restStart(t, rig.Env{"SHUTDOWN_DRAIN_DELAY": "1h"})
+	c := startREST(t, rig.Env{"SHUTDOWN_DRAIN_DELAY": "1h"})
 	healthcheck := func(host string) rig.Result {
 		return rig.RunGate(t, rig.Env{"SERVER_HOST": host, "SERVER_PORT": rig.Port(c.gate.RESTAddr)}, "healthcheck", "--timeout=1m")
 	}
@@ -83,7 +80,7 @@ func TestRESTHealthcheckFailsOnceDraining(t *testing.T) {
 	c.gate.Signal(syscall.SIGTERM)
 	rig.Await(t, "the drain", func() bool { return c.get("/healthcheck").Status != 200 })
 	c.get("/healthcheck").isError(503, "draining", "<text>")
-	c.post(restCheck, `{"key":"k"}`).has(200)
+	c.post(checkPath, `{"key":"k"}`).has(200)
 	draining := healthcheck("")
 	assert.Equal(t, 1, draining.Code)
 	assert.Contains(t, draining.Stderr, "503")
@@ -95,9 +92,9 @@ func TestRESTHealthcheckFailsOnceDraining(t *testing.T) {
 }
 
 func TestRESTStopFinishesRequestsAndEndsStreams(t *testing.T) {
-	c := restStart(t, rig.Env{"DASHBOARD_ENABLED": "true", "SHUTDOWN_TIMEOUT": "1h", "SERVER_CLIENT_TIMEOUT": "1h"})
-	streams := []*restStream{restWatch(c, restLevels), restWatch(c, restEvents)}
-	unfinished := restDial(t, c.gate, restHead(restCheck, "Content-Length: 11\r\nExpect: 100-continue"))
+	c := startREST(t, rig.Env{"DASHBOARD_ENABLED": "true", "SHUTDOWN_TIMEOUT": "1h", "SERVER_CLIENT_TIMEOUT": "1h"})
+	streams := []*sseStream{watch(c, levelsPath), watch(c, eventsPath)}
+	unfinished := rig.Dial(t, c.gate.RESTAddr, requestHead(checkPath, "Content-Length: 11\r\nExpect: 100-continue"))
 	const goAhead = "HTTP/1.1 100 Continue\r\n\r\n"
 	_, err := io.ReadFull(unfinished, make([]byte, len(goAhead)))
 	require.NoError(t, err)
@@ -109,24 +106,24 @@ func TestRESTStopFinishesRequestsAndEndsStreams(t *testing.T) {
 	}
 	_, err = io.WriteString(unfinished, `{"key":"k"}`)
 	require.NoError(t, err)
-	restAnswerOn(t, unfinished, restCheck).is(200, restAllowed(999, 1000))
+	answerOn(t, unfinished, checkPath).is(200, allowedBody(999, 1000))
 	assert.Zero(t, c.gate.Wait(t))
 }
 
 func TestRESTLogsEveryRefusal(t *testing.T) {
-	c := restStart(t).as("slow")
-	c.post(restCheck, `{"key":"k","cost":5}`).has(200)
-	c.post(restQuota, `{"userId":"u","estimatedInputTokens":1000000}`).has(200)
-	c.post(restClaim, `{"idempotencyKey":"k","requestBody":"a"}`).has(200)
+	c := startREST(t).as("slow")
+	c.post(checkPath, `{"key":"k","cost":5}`).has(200)
+	c.post(quotaPath, `{"userId":"u","estimatedInputTokens":1000000}`).has(200)
+	c.post(claimPath, `{"idempotencyKey":"k","requestBody":"a"}`).has(200)
 
 	type line struct{ Msg, Tenant, Route, Bucket, Reason string }
 	want := map[string]line{}
 	for refused, logged := range map[*restAnswer]line{
-		new(c.post(restCheck, `{"key":"k"}`)):                              {"refused", "id-slow", "POST " + restCheck, "bucket/id-slow/k", "rate_limit_exceeded"},
-		new(c.post(restCheck, `{}`)):                                       {"refused", "id-slow", "POST " + restCheck, "", "invalid_request"},
-		new(c.post(restQuota, `{"userId":"u","estimatedInputTokens":1}`)):  {"refused", "id-slow", "POST " + restQuota, "quota/id-slow/user/u", "quota_exceeded"},
-		new(c.post(restClaim, `{"idempotencyKey":"k","requestBody":"b"}`)): {"refused", "id-slow", "POST " + restClaim, "claim/rest/id-slow/k", "idempotency_conflict"},
-		new(c.post(restFail("other"), "")):                                 {"refused", "id-slow", "POST /v1/idempotency/{key}/fail", "claim/rest/id-slow/other", "not_pending"},
+		new(c.post(checkPath, `{"key":"k"}`)):                              {"refused", "id-slow", "POST " + checkPath, "bucket/id-slow/k", "rate_limit_exceeded"},
+		new(c.post(checkPath, `{}`)):                                       {"refused", "id-slow", "POST " + checkPath, "", "invalid_request"},
+		new(c.post(quotaPath, `{"userId":"u","estimatedInputTokens":1}`)):  {"refused", "id-slow", "POST " + quotaPath, "quota/id-slow/user/u", "quota_exceeded"},
+		new(c.post(claimPath, `{"idempotencyKey":"k","requestBody":"b"}`)): {"refused", "id-slow", "POST " + claimPath, "claim/rest/id-slow/k", "idempotency_conflict"},
+		new(c.post(failPath("other"), "")):                                 {"refused", "id-slow", "POST /v1/idempotency/{key}/fail", "claim/rest/id-slow/other", "not_pending"},
 		new(c.get("/metrics?token=hush")):                                  {"refused", "id-slow", "GET /metrics", "", "forbidden"},
 		new(c.as("hush").get("/hush")):                                     {"refused", "", "unmatched", "", "unauthorized"},
 	} {

@@ -20,7 +20,7 @@ import (
 	"github.com/gate/gate/internal/rig"
 )
 
-const restDegraded = `{"allowed":false,"tokensRemaining":null,"retryAfter":60,"limit":1000,"resetAt":"<time>",
+const degradedBody = `{"allowed":false,"tokensRemaining":null,"retryAfter":60,"limit":1000,"resetAt":"<time>",
 	"message":"The rate-limit store could not answer; refused by the degradation mode","error":"degraded"}`
 
 func TestRESTAnswersWhileTheStoreCannot(t *testing.T) {
@@ -35,13 +35,13 @@ func TestRESTAnswersWhileTheStoreCannot(t *testing.T) {
 				"TIMEOUT_RATE_LIMIT_CHECK": "200ms", "TIMEOUT_IDEMPOTENCY_CHECK": "200ms", "TIMEOUT_QUOTA_CHECK": "200ms",
 				"DASHBOARD_ENABLED": "true",
 			})
-			c, lenient := restStart(t, settings), restStart(t, settings, rig.Env{"DEGRADATION_MODE": "allow-all"})
+			c, lenient := startREST(t, settings), startREST(t, settings, rig.Env{"DEGRADATION_MODE": "allow-all"})
 			spoil(proxy)
 
 			before := time.Now().Truncate(time.Millisecond)
 			for _, degraded := range []restAnswer{
-				c.post(restCheck, `{"key":"k"}`).is(429, restDegraded).has(429, "Retry-After", "60", "X-Gate-Degraded", "true"),
-				lenient.post(restCheck, `{"key":"k"}`).is(200, restAllowed(1000, 1000)).has(200, "X-Gate-Degraded", "true"),
+				c.post(checkPath, `{"key":"k"}`).is(429, degradedBody).has(429, "Retry-After", "60", "X-Gate-Degraded", "true"),
+				lenient.post(checkPath, `{"key":"k"}`).is(200, allowedBody(1000, 1000)).has(200, "X-Gate-Degraded", "true"),
 				c.post("/dashboard/api/check", "").has(200, "X-Gate-Degraded", "true"),
 			} {
 				assert.WithinRange(t, degraded.time("resetAt").Add(-time.Minute), before, time.Now())
@@ -49,15 +49,15 @@ func TestRESTAnswersWhileTheStoreCannot(t *testing.T) {
 			assert.Equal(t, 1.0, lenient.gate.Metrics(t).Sum("gate_degraded_total", "face", "rest"))
 
 			const unavailable = "storage_unavailable"
-			for _, path := range []string{restStatus + "k", "/dashboard/api/status"} {
+			for _, path := range []string{statusPath + "k", "/dashboard/api/status"} {
 				lenient.get(path).isError(503, unavailable, "The rate-limit store could not be read; the status is unknown, not full")
 			}
-			for path, body := range map[string]string{restClaim: restKeyK, restComplete("k"): restResponse, restFail("k"): ""} {
+			for path, body := range map[string]string{claimPath: claimOfK, completePath("k"): storedResponse, failPath("k"): ""} {
 				lenient.post(path, body).isError(503, unavailable, "<text>").has(503, "Retry-After", "", "X-Gate-Degraded", "")
 			}
-			lenient.post(restQuota, `{"userId":"u","estimatedInputTokens":1}`).has(503, "Retry-After", "1").
+			lenient.post(quotaPath, `{"userId":"u","estimatedInputTokens":1}`).has(503, "Retry-After", "1").
 				isError(503, unavailable, "The quota store did not answer; the check did not complete, retry it")
-			lenient.post(restReconcile, restUsage("r", 1, 1)).has(503, "Retry-After", "1").
+			lenient.post(reconcilePath, usageBody("r", 1, 1)).has(503, "Retry-After", "1").
 				isError(503, unavailable, "The quota store did not answer; retry with the same usage")
 			c.get("/health").has(200)
 			c.get("/healthcheck").has(200)
@@ -67,31 +67,31 @@ func TestRESTAnswersWhileTheStoreCannot(t *testing.T) {
 
 func TestRESTRetriesAndThenOpensTheBreaker(t *testing.T) {
 	proxy := rig.StartProxy(t, rig.SharedAWS(t))
-	c := restStart(t, proxy.Tables(t), rig.Env{"CIRCUIT_BREAKER_RESET_TIMEOUT": "1h"})
+	c := startREST(t, proxy.Tables(t), rig.Env{"CIRCUIT_BREAKER_RESET_TIMEOUT": "1h"})
 	proxy.Set(rig.Fault{Effect: rig.Fail, Ops: rig.Reads(), Times: 3})
-	c.get(restStatus + "k").has(200)
+	c.get(statusPath + "k").has(200)
 
 	proxy.Set(rig.Fault{Effect: rig.Fail})
 	calls := proxy.StoreCalls()
 	for range 20 {
-		c.get(restStatus + "k").has(503)
+		c.get(statusPath + "k").has(503)
 	}
 	proxy.Set()
-	c.post(restCheck, `{"key":"k"}`).is(429, restDegraded)
+	c.post(checkPath, `{"key":"k"}`).is(429, degradedBody)
 	assert.Equal(t, 20*(1+3), proxy.StoreCalls()-calls)
 }
 
 func TestRESTQuotaIsContendedWhenEveryWriteLoses(t *testing.T) {
 	proxy := rig.StartProxy(t, rig.SharedAWS(t))
-	c := restStart(t, proxy.Tables(t))
+	c := startREST(t, proxy.Tables(t))
 	const check = `{"userId":"u","estimatedInputTokens":10}`
-	id := c.post(restQuota, check).has(200).field("reservationId")
+	id := c.post(quotaPath, check).has(200).field("reservationId")
 
 	c.gate.Restart(t, rig.Env{"TIMEOUT_QUOTA_CHECK": "1s"})
 	proxy.Set(rig.Fault{Effect: rig.Conflict})
 	for _, call := range []struct{ path, body, message string }{
-		{restQuota, check, "quota state contended after 25 attempts; nothing was reserved, retry shortly"},
-		{restReconcile, restUsage(id, 1, 0), "reconciliation contended after 25 attempts; nothing was recorded, retry shortly"},
+		{quotaPath, check, "quota state contended after 25 attempts; nothing was reserved, retry shortly"},
+		{reconcilePath, usageBody(id, 1, 0), "reconciliation contended after 25 attempts; nothing was recorded, retry shortly"},
 	} {
 		// A deadline that falls while a write is on its way leaves the outcome unknown.
 		var refused restAnswer
@@ -104,7 +104,7 @@ func TestRESTQuotaIsContendedWhenEveryWriteLoses(t *testing.T) {
 	c.gate.Kill()
 	proxy.Set()
 	c.gate.Restart(t, rig.PatientStore())
-	c.post(restQuota, check).is(200, restReserved(`{"user":999980}`))
+	c.post(quotaPath, check).is(200, reservedBody(`{"user":999980}`))
 }
 
 func TestRESTCorruptClaimIsNeverNew(t *testing.T) {
@@ -113,7 +113,7 @@ func TestRESTCorruptClaimIsNeverNew(t *testing.T) {
 		require.NoError(t, claims.Swap(t.Context(), store.Write{Key: "claim/rest/id-premium/k", Record: record}))
 	}
 	check := func(t *testing.T, storage rig.Env) {
-		refused := restStart(t, storage).post(restClaim, restKeyK).isError(503, "storage_corruption", "<text>")
+		refused := startREST(t, storage).post(claimPath, claimOfK).isError(503, "storage_corruption", "<text>")
 		assert.Regexp(t, "^Idempotency record corrupted: ", refused.field("message"))
 	}
 	t.Run("embedded", func(t *testing.T) {
@@ -134,15 +134,15 @@ func TestRESTCorruptClaimIsNeverNew(t *testing.T) {
 
 func TestRESTShedsWhenTheBulkheadIsFull(t *testing.T) {
 	proxy := rig.StartProxy(t, rig.SharedAWS(t))
-	c := restStart(t, proxy.Tables(t), rig.Env{
+	c := startREST(t, proxy.Tables(t), rig.Env{
 		"BULKHEAD_MAX_CONCURRENT": "1", "TIMEOUT_RATE_LIMIT_CHECK": "1h", "TIMEOUT_IDEMPOTENCY_CHECK": "1h", "TIMEOUT_QUOTA_CHECK": "1h",
 	})
 	proxy.Set(rig.Fault{Effect: rig.Hang})
 	// With an hour to wait, only a call that was shed can answer.
 	for _, call := range []struct{ method, path, body string }{
-		{"GET", restStatus + "N", ""},
-		{"POST", restClaim, `{"idempotencyKey":"N"}`},
-		{"POST", restQuota, `{"userId":"N","estimatedInputTokens":1}`},
+		{"GET", statusPath + "N", ""},
+		{"POST", claimPath, `{"idempotencyKey":"N"}`},
+		{"POST", quotaPath, `{"userId":"N","estimatedInputTokens":1}`},
 	} {
 		const callers = 20
 		replies := make(chan rig.Reply, callers)
@@ -155,7 +155,7 @@ func TestRESTShedsWhenTheBulkheadIsFull(t *testing.T) {
 		}
 		restAnswer{Reply: <-replies, t: t, about: call.path}.isError(503, "storage_unavailable", "<text>").validate(call.method, call.path)
 	}
-	c.post(restCheck, `{"key":"k"}`).is(429, restDegraded)
+	c.post(checkPath, `{"key":"k"}`).is(429, degradedBody)
 }
 
 func TestRESTCheckThatLosesEveryRaceIsRefusedAndNotDegraded(t *testing.T) {
@@ -173,7 +173,7 @@ func TestRESTCheckThatLosesEveryRaceIsRefusedAndNotDegraded(t *testing.T) {
 	}))
 	t.Cleanup(rival.Close)
 
-	c := restStart(t, aws.Tables(t), rig.Env{"AWS_ENDPOINT_URL": rival.URL, "DEGRADATION_MODE": "allow-all", "TIMEOUT_RATE_LIMIT_CHECK": "5s"})
-	refused := c.post(restCheck, `{"key":"k"}`).has(429, "X-Gate-Degraded", "")
+	c := startREST(t, aws.Tables(t), rig.Env{"AWS_ENDPOINT_URL": rival.URL, "DEGRADATION_MODE": "allow-all", "TIMEOUT_RATE_LIMIT_CHECK": "5s"})
+	refused := c.post(checkPath, `{"key":"k"}`).has(429, "X-Gate-Degraded", "")
 	assert.Equal(t, "rate_limit_exceeded", refused.field("error"))
 }

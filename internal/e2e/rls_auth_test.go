@@ -21,7 +21,7 @@ import (
 )
 
 func TestRLSAPIKeyModeAdmitsOnlyAMeshKey(t *testing.T) {
-	gate := rig.StartGate(t, rig.BuiltInKeys(), rlsRules(t, rlsFile("d", 10)), rig.Env{"GRPC_AUTH": "api-key"})
+	gate := rig.StartGate(t, rig.BuiltInKeys(), rig.PatientStore(), withRules(t, userRule("d", 10)), rig.Env{"GRPC_AUTH": "api-key"})
 	conn := gate.Conn(t)
 	for _, c := range []struct {
 		sent []string
@@ -35,13 +35,13 @@ func TestRLSAPIKeyModeAdmitsOnlyAMeshKey(t *testing.T) {
 		{[]string{"authorization", "Bearer admin-api-key"}, codes.OK},
 	} {
 		ctx := metadata.AppendToOutgoingContext(t.Context(), c.sent...)
-		_, err := rlsAsk(ctx, conn, "d", "ann")
+		_, err := askRLS(ctx, conn, "d", "user", "ann")
 		assert.Equal(t, c.want, status.Code(err), c.sent)
 		_, err = authv3.NewAuthorizationClient(conn).Check(ctx, &authv3.CheckRequest{})
 		assert.Equal(t, c.want, status.Code(err), c.sent)
 	}
 	assert.EqualValues(t, 2, gate.Metrics(t).Sum("ratelimit_service_rate_limit_total_hits"))
-	for _, service := range []string{"", "ratelimit", "envoy.service.ratelimit.v3.RateLimitService", "envoy.service.auth.v3.Authorization"} {
+	for _, service := range []string{"", "ratelimit", rlsService, authzService} {
 		health, err := grpc_health_v1.NewHealthClient(conn).Check(t.Context(), &grpc_health_v1.HealthCheckRequest{Service: service})
 		require.NoError(t, err, "a probe has no key")
 		assert.Equal(t, grpc_health_v1.HealthCheckResponse_SERVING, health.GetStatus())
@@ -51,14 +51,14 @@ func TestRLSAPIKeyModeAdmitsOnlyAMeshKey(t *testing.T) {
 	assert.NotRegexp(t, "a-guess|test-api-key|admin-api-key", gate.Stderr())
 }
 
-func rlsAuthority(t *testing.T) (folder string) {
+func newAuthority(t *testing.T) (folder string) {
 	folder = t.TempDir()
 	rig.WriteCertificates(t, folder, "gate", "envoy", "other")
 	return folder
 }
 
-// rlsDial trusts one authority, and presents the certificate at identity, if any.
-func rlsDial(t *testing.T, gate *rig.Gate, trusted, identity string) *grpc.ClientConn {
+// dialTLS trusts one authority, and presents the certificate at identity, if any.
+func dialTLS(t *testing.T, gate *rig.Gate, trusted, identity string) *grpc.ClientConn {
 	authority, err := os.ReadFile(filepath.Join(trusted, "ca.pem"))
 	require.NoError(t, err)
 	config := &tls.Config{ServerName: "gate", RootCAs: x509.NewCertPool()}
@@ -73,25 +73,25 @@ func rlsDial(t *testing.T, gate *rig.Gate, trusted, identity string) *grpc.Clien
 }
 
 func rlsAnswers(t *testing.T, conn *grpc.ClientConn) bool {
-	_, err := rlsAsk(t.Context(), conn, "d", "ann")
+	_, err := askRLS(t.Context(), conn, "d", "user", "ann")
 	return err == nil
 }
 
-func rlsTLS(folder string) rig.Env {
+func tlsSettings(folder string) rig.Env {
 	return rig.BuiltInKeys().With(rig.Env{
 		"GRPC_SERVER_USE_TLS": "true", "GRPC_SERVER_TLS_CERT": folder + "/gate.pem", "GRPC_SERVER_TLS_KEY": folder + "/gate-key.pem",
 	})
 }
 
 func TestRLSOverTLS(t *testing.T) {
-	authority := rlsAuthority(t)
-	gate := rig.StartGate(t, rlsTLS(authority))
-	assert.True(t, rlsAnswers(t, rlsDial(t, gate, authority, "")))
+	authority := newAuthority(t)
+	gate := rig.StartGate(t, tlsSettings(authority))
+	assert.True(t, rlsAnswers(t, dialTLS(t, gate, authority, "")))
 	assert.False(t, rlsAnswers(t, gate.Conn(t)), "plain text")
 }
 
 func TestRLSOverMutualTLSWithCertificatesThatChange(t *testing.T) {
-	first, second, mounted := rlsAuthority(t), rlsAuthority(t), t.TempDir()
+	first, second, mounted := newAuthority(t), newAuthority(t), t.TempDir()
 	mount := func(authority, keyFrom string) {
 		files := map[string]string{"ca.pem": authority, "gate.pem": authority, "gate-key.pem": keyFrom}
 		for name, folder := range files {
@@ -99,23 +99,23 @@ func TestRLSOverMutualTLSWithCertificatesThatChange(t *testing.T) {
 			require.NoError(t, err)
 			files[name] = string(text)
 		}
-		rlsMount(t, mounted, files)
+		mountConfigMap(t, mounted, files)
 	}
 	mount(first, first)
-	gate := rig.StartGate(t, rlsTLS(mounted), rig.Env{"GRPC_AUTH": "mtls", "GRPC_CLIENT_TLS_CACERT": mounted + "/ca.pem", "GRPC_CLIENT_TLS_SAN": "envoy"})
-	old := rlsDial(t, gate, first, first+"/envoy")
+	gate := rig.StartGate(t, tlsSettings(mounted), rig.Env{"GRPC_AUTH": "mtls", "GRPC_CLIENT_TLS_CACERT": mounted + "/ca.pem", "GRPC_CLIENT_TLS_SAN": "envoy"})
+	old := dialTLS(t, gate, first, first+"/envoy")
 	assert.True(t, rlsAnswers(t, old))
 	for _, identity := range []string{"", first + "/other", second + "/envoy"} {
-		assert.False(t, rlsAnswers(t, rlsDial(t, gate, first, identity)), identity)
+		assert.False(t, rlsAnswers(t, dialTLS(t, gate, first, identity)), identity)
 	}
 
 	mount(second, first)
 	rig.Await(t, "the key that does not fit to be refused", func() bool { return gate.Metrics(t).Sum("gate_reload_failing", "source", "tls") == 1 })
-	assert.True(t, rlsAnswers(t, rlsDial(t, gate, first, first+"/envoy")))
+	assert.True(t, rlsAnswers(t, dialTLS(t, gate, first, first+"/envoy")))
 
 	mount(second, second)
 	rig.Await(t, "the new certificates", func() bool { return gate.Metrics(t).Sum("gate_reload_failing", "source", "tls") == 0 })
-	assert.True(t, rlsAnswers(t, rlsDial(t, gate, second, second+"/envoy")))
-	assert.False(t, rlsAnswers(t, rlsDial(t, gate, second, first+"/envoy")), "the old authority is gone")
+	assert.True(t, rlsAnswers(t, dialTLS(t, gate, second, second+"/envoy")))
+	assert.False(t, rlsAnswers(t, dialTLS(t, gate, second, first+"/envoy")), "the old authority is gone")
 	assert.True(t, rlsAnswers(t, old), "a connection carries on")
 }

@@ -3,7 +3,6 @@ package e2e
 import (
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -15,26 +14,27 @@ import (
 
 // Each YAML block of the page is a file named for its domain.
 func TestRLSManualsCommandsPrintWhatItShows(t *testing.T) {
-	page, err := os.ReadFile(rig.Path(t, "docs/rls.md"))
-	require.NoError(t, err)
+	const page = "docs/rls.md"
 	folder := t.TempDir()
-	for _, block := range regexp.MustCompile("(?s)```yaml\n(domain: (\\w+).*?)```").FindAllSubmatch(page, -1) {
-		require.NoError(t, os.WriteFile(filepath.Join(folder, string(block[2])+".yaml"), block[1], 0o600))
+	for _, rules := range rig.Examples(t, page, "yaml") {
+		domain := strings.Fields(rules)[1]
+		require.NoError(t, os.WriteFile(filepath.Join(folder, domain+".yaml"), []byte(rules), 0o600))
 	}
-	sessions := regexp.MustCompile("(?m)^\\$ gate (.*)\n([^$`]*)").FindAllStringSubmatch(string(page), -1)
-	require.Len(t, sessions, 4)
-	for _, session := range sessions {
-		command := rig.Start(t, rig.Command{Args: append([]string{rig.GateBinary(t)}, strings.Fields(session[1])...), Dir: folder})
-		assert.Equal(t, strings.Contains(session[1], "typos"), command.Wait(t) == 1, session[1])
-		assert.Equal(t, session[2], command.Stdout())
+	examples := strings.Split(strings.Join(rig.Examples(t, page, "console"), ""), "$ gate ")[1:]
+	require.Len(t, examples, 4)
+	for _, example := range examples {
+		args, want, _ := strings.Cut(example, "\n")
+		command := rig.Start(t, rig.Command{Args: append([]string{rig.GateBinary(t)}, strings.Fields(args)...), Dir: folder})
+		assert.Equal(t, strings.Contains(args, "typos"), command.Wait(t) == 1, args)
+		assert.Equal(t, want, command.Stdout())
 	}
 }
 
 func TestRLSCheckFailsOnAWarningAndKnowsTheSettings(t *testing.T) {
-	assert.Equal(t, 1, rig.RunGate(t, nil, "rules", "check", rig.WriteFile(t, "r.yaml", rlsFile("d", 1)+"name: misplaced")).Code)
+	assert.Equal(t, 1, rig.RunGate(t, nil, "rules", "check", rig.WriteFile(t, "r.yaml", userRule("d", 1)+"name: misplaced")).Code)
 
 	folder := t.TempDir()
-	rlsMount(t, folder, map[string]string{"1.yaml": rlsFile("d", 1), "2.yaml": "domain: d"})
+	mountConfigMap(t, folder, map[string]string{"1.yaml": userRule("d", 1), "2.yaml": "domain: d"})
 	assert.Contains(t, rig.RunGate(t, nil, "rules", "check", folder).Stdout, `2.yaml:1: duplicate domain "d"`)
 	assert.Equal(t, rig.Result{Stdout: "OK: 1 rule in 1 domain\n"}, rig.RunGate(t, rig.Env{"MERGE_DOMAIN_CONFIG": "true"}, "rules", "check", folder))
 }

@@ -3,7 +3,6 @@ package e2e
 import (
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -13,9 +12,9 @@ import (
 	"github.com/gate/gate/internal/rig"
 )
 
-// rlsMount updates folder as the kubelet does a ConfigMap's: a new hidden
+// mountConfigMap updates folder as the kubelet does a ConfigMap's: a new hidden
 // folder, one rename of the ..data link, and then the links to each file.
-func rlsMount(t *testing.T, folder string, files map[string]string) {
+func mountConfigMap(t *testing.T, folder string, files map[string]string) {
 	at := func(names ...string) string { return filepath.Join(append([]string{folder}, names...)...) }
 	version := at(".." + rig.UniqueName("version"))
 	require.NoError(t, os.Mkdir(version, 0o700))
@@ -38,79 +37,73 @@ func rlsMount(t *testing.T, folder string, files map[string]string) {
 	}
 }
 
-type rlsWatched struct {
+type watchingGate struct {
 	*rig.Gate
 	t    *testing.T
 	conn *grpc.ClientConn
 }
 
-func rlsWatch(t *testing.T, path string) rlsWatched {
+func startWatching(t *testing.T, path string) watchingGate {
 	gate := rig.StartGate(t, rig.BuiltInKeys(), rig.PatientStore(), rig.Env{"RATELIMIT_RULES": path})
-	return rlsWatched{gate, t, gate.Conn(t)}
+	return watchingGate{gate, t, gate.Conn(t)}
 }
 
 // charge returns the limit, and what the user then has left of it.
-func (g rlsWatched) charge(domain, user string) [2]uint32 {
-	reply, err := rlsAsk(g.t.Context(), g.conn, domain, user)
+func (g watchingGate) charge(domain, user string) [2]uint32 {
+	reply, err := askRLS(g.t.Context(), g.conn, domain, "user", user)
 	require.NoError(g.t, err)
 	return [2]uint32{reply.GetStatuses()[0].GetCurrentLimit().GetRequestsPerUnit(), reply.GetStatuses()[0].GetLimitRemaining()}
 }
 
-func (g rlsWatched) awaitLimit(domain string, limit uint32) {
+func (g watchingGate) awaitLimit(domain string, limit uint32) {
 	rig.Await(g.t, "the new rules", func() bool { return g.charge(domain, "probe")[0] == limit })
-}
-
-func (g rlsWatched) awaitLog(text string) {
-	rig.Await(g.t, text+" in the log", func() bool { return strings.Contains(g.Stderr(), text) })
 }
 
 func TestRLSFollowsAConfigMapAndKeepsItsCounts(t *testing.T) {
 	folder := t.TempDir()
-	rlsMount(t, folder, map[string]string{"a.yaml": rlsFile("a", 10), "b.yaml": rlsFile("b", 10)})
-	g := rlsWatch(t, folder)
-	hash := func() string { return g.Metrics(t).Select("gate_config_info", "source", "rules")[0].Metric.String() }
-	first := hash()
+	mountConfigMap(t, folder, map[string]string{"a.yaml": userRule("a", 10), "b.yaml": userRule("b", 10)})
+	g := startWatching(t, folder)
+	first := g.ConfigHash(t, "rules")
 	assert.Equal(t, [2]uint32{10, 9}, g.charge("a", "ann"))
 
-	rlsMount(t, folder, map[string]string{"a.yaml": rlsFile("a", 11), "b.yaml": rlsFile("b", 10)})
+	mountConfigMap(t, folder, map[string]string{"a.yaml": userRule("a", 11), "b.yaml": userRule("b", 10)})
 	g.awaitLimit("a", 11)
 	assert.Equal(t, [2]uint32{11, 9}, g.charge("a", "ann"))
 
-	rlsMount(t, folder, map[string]string{"a.yaml": rlsFile("a", 12) + "    shadowmode: true\n", "b.yaml": rlsFile("b", 12)})
+	mountConfigMap(t, folder, map[string]string{"a.yaml": userRule("a", 12) + "    shadowmode: true\n", "b.yaml": userRule("b", 12)})
 	g.awaitLimit("b", 12)
-	g.awaitLog(`a.yaml:5: unknown key \"shadowmode\"`)
+	g.AwaitLog(t, `a.yaml:5: unknown key \"shadowmode\"`)
 	assert.Equal(t, [2]uint32{11, 8}, g.charge("a", "ann"))
 	assert.Positive(t, g.Metrics(t).Sum("ratelimit_service_config_load_error"))
-	assert.NotEqual(t, first, hash())
+	assert.NotEqual(t, first, g.ConfigHash(t, "rules"))
 
-	rlsMount(t, folder, nil)
-	g.awaitLog("holds no rule files")
+	mountConfigMap(t, folder, nil)
+	g.AwaitLog(t, "holds no rule files")
 	assert.Equal(t, [2]uint32{11, 7}, g.charge("a", "ann"))
 	assert.EqualValues(t, 1, g.Metrics(t).Sum("gate_reload_failing", "source", "rules"))
 
-	rlsMount(t, folder, map[string]string{"renamed.yaml": rlsFile("a", 13)})
+	mountConfigMap(t, folder, map[string]string{"renamed.yaml": userRule("a", 13)})
 	g.awaitLimit("b", 0)
 	assert.Equal(t, [2]uint32{13, 8}, g.charge("a", "ann"))
 	rig.Await(t, "the failure to clear", func() bool { return g.Metrics(t).Sum("gate_reload_failing", "source", "rules") == 0 })
 }
 
 func TestRLSFollowsAFileThatIsEditedOrReplaced(t *testing.T) {
-	path := rig.WriteFile(t, "rules.yaml", rlsFile("a", 10))
-	g := rlsWatch(t, path)
+	path := rig.WriteFile(t, "rules.yaml", userRule("a", 10))
+	g := startWatching(t, path)
 	g.charge("a", "ann")
-	require.NoError(t, os.WriteFile(path, []byte(rlsFile("a", 11)+"    name: misplaced\n"), 0o600))
+	require.NoError(t, os.WriteFile(path, []byte(userRule("a", 11)+"    name: misplaced\n"), 0o600))
 	g.awaitLimit("a", 11)
-	g.awaitLog(`"line":5,"cause":"name has no effect in a descriptor`)
+	g.AwaitLog(t, `"line":5,"cause":"name has no effect in a descriptor`)
 
-	require.NoError(t, os.WriteFile(path+".new", []byte(rlsFile("a", 12)), 0o600))
-	require.NoError(t, os.Rename(path+".new", path))
+	rig.ReplaceFile(t, path, userRule("a", 12))
 	g.awaitLimit("a", 12)
 	assert.Equal(t, [2]uint32{12, 10}, g.charge("a", "ann"))
 }
 
 func TestRLSBadRulesStopTheFirstStart(t *testing.T) {
 	for path, want := range map[string]string{
-		rig.WriteFile(t, "bad.yaml", rlsFile("a", -1)): "bad.yaml:4: requests_per_unit must be a whole number",
+		rig.WriteFile(t, "bad.yaml", userRule("a", -1)): "bad.yaml:4: requests_per_unit must be a whole number",
 		t.TempDir():                           "the folder holds no rule files",
 		filepath.Join(t.TempDir(), "missing"): "missing: no such file or directory",
 	} {

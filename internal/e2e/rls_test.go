@@ -5,16 +5,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"os"
 	"strings"
 	"testing"
 	"time"
 
-	commonv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
 	rlsv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protojson"
@@ -23,34 +20,13 @@ import (
 	"github.com/gate/gate/internal/rig"
 )
 
-// rlsFile limits each user in a window that no test outlives.
-func rlsFile(domain string, limit int) string {
-	return fmt.Sprintf("domain: %s\ndescriptors:\n  - key: user\n    rate_limit: {unit: year, unit_multiplier: 50, requests_per_unit: %d}\n", domain, limit)
-}
-
-func rlsRules(t *testing.T, file string) rig.Env {
-	return rig.PatientStore().With(rig.Env{"RATELIMIT_RULES": rig.WriteFile(t, "rules.yaml", file)})
-}
-
-func rlsAsk(ctx context.Context, conn *grpc.ClientConn, domain string, users ...string) (*rlsv3.RateLimitResponse, error) {
-	request := &rlsv3.RateLimitRequest{Domain: domain}
-	for _, user := range users {
-		request.Descriptors = append(request.Descriptors,
-			&commonv3.RateLimitDescriptor{Entries: []*commonv3.RateLimitDescriptor_Entry{{Key: "user", Value: user}}})
-	}
-	return rlsv3.NewRateLimitServiceClient(conn).ShouldRateLimit(ctx, request)
-}
-
 func TestRLSGivesTheRecordedAnswers(t *testing.T) {
-	for name, storage := range map[string]func(*testing.T) rig.Env{
-		"embedded": func(t *testing.T) rig.Env { return rig.Env{"STORAGE_BACKEND": "embedded", "DATA_DIR": t.TempDir()} },
-		"dynamodb": func(t *testing.T) rig.Env { return rig.SharedAWS(t).Tables(t) },
-	} {
+	for name, storage := range durableStores {
 		t.Run(name, func(t *testing.T) {
 			for {
 				day := time.Now().UTC().Day()
 				// The recording's windows all turn at some midnight.
-				if differences := rlsReplay(t, storage(t)); time.Now().UTC().Day() == day {
+				if differences := replayRecording(t, storage(t)); time.Now().UTC().Day() == day {
 					assert.Empty(t, differences)
 					return
 				}
@@ -59,13 +35,11 @@ func TestRLSGivesTheRecordedAnswers(t *testing.T) {
 	}
 }
 
-func rlsReplay(t *testing.T, storage rig.Env) (differences []string) {
+func replayRecording(t *testing.T, storage rig.Env) (differences []string) {
 	folder := rig.Path(t, "ratelimitsvc/testdata/recording")
 	gate := rig.StartGate(t, storage, rig.PatientStore(), rig.Env{"RATELIMIT_RULES": folder + "/rules.yaml"})
 	client := rlsv3.NewRateLimitServiceClient(gate.Conn(t))
-	recording, err := os.ReadFile(folder + "/answers.jsonl")
-	require.NoError(t, err)
-	lines := strings.Split(strings.TrimSpace(string(recording)), "\n")
+	lines := strings.Split(strings.TrimSpace(rig.ReadFile(t, folder+"/answers.jsonl")), "\n")
 	require.Len(t, lines, 300)
 	for i, line := range lines {
 		var recorded struct{ Request, Response json.RawMessage }
@@ -94,15 +68,15 @@ func rlsReplay(t *testing.T, storage rig.Env) (differences []string) {
 }
 
 func TestRLSDecidesAThousandDescriptorsOnDynamoDB(t *testing.T) {
-	gate := rig.StartGate(t, rig.BuiltInKeys(), rig.SharedAWS(t).Tables(t), rlsRules(t, rlsFile("d", 1)))
+	gate := rig.StartGate(t, rig.BuiltInKeys(), rig.SharedAWS(t).Tables(t), rig.PatientStore(), withRules(t, userRule("d", 1)))
 	users := make([]string, 1000)
 	for i := range users {
 		users[i] = fmt.Sprint(i)
 	}
-	reply, err := rlsAsk(t.Context(), gate.Conn(t), "d", users...)
+	reply, err := askRLS(t.Context(), gate.Conn(t), "d", "user", users...)
 	require.NoError(t, err)
 	assert.Equal(t, rlsv3.RateLimitResponse_OK, reply.GetOverallCode())
-	reply, err = rlsAsk(t.Context(), gate.Conn(t), "d", "new", "999")
+	reply, err = askRLS(t.Context(), gate.Conn(t), "d", "user", "new", "999")
 	require.NoError(t, err)
 	assert.Equal(t, rlsv3.RateLimitResponse_OVER_LIMIT, reply.GetOverallCode())
 	assert.EqualValues(t, 1001, gate.Metrics(t).Sum("ratelimit_service_rate_limit_within_limit", "domain", "d", "key1", "user"))
@@ -110,11 +84,11 @@ func TestRLSDecidesAThousandDescriptorsOnDynamoDB(t *testing.T) {
 
 func TestRLSIsUnavailableWithoutItsStore(t *testing.T) {
 	proxy := rig.StartProxy(t, rig.SharedAWS(t))
-	gate := rig.StartGate(t, rig.BuiltInKeys(), proxy.Tables(t), rlsRules(t, rlsFile("d", 1)), rig.Env{"DEGRADATION_MODE": "allow-all"})
+	gate := rig.StartGate(t, rig.BuiltInKeys(), proxy.Tables(t), rig.PatientStore(), withRules(t, userRule("d", 1)), rig.Env{"DEGRADATION_MODE": "allow-all"})
 	proxy.Set(rig.Fault{Effect: rig.Throttle})
 	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 	defer cancel()
-	_, err := rlsAsk(ctx, gate.Conn(t), "d", "a")
+	_, err := askRLS(ctx, gate.Conn(t), "d", "user", "a")
 	// A busy machine may let the deadline pass first; the count shows what Gate said.
 	assert.Contains(t, []codes.Code{codes.Unavailable, codes.DeadlineExceeded}, status.Code(err))
 	rig.Await(t, "the error to be counted", func() bool {
@@ -124,18 +98,17 @@ func TestRLSIsUnavailableWithoutItsStore(t *testing.T) {
 }
 
 func TestRLSHeadersAndOddBytesThroughEnvoy(t *testing.T) {
-	gate := rig.StartGate(t, rlsRules(t, rlsFile("example", 2)), rig.Env{
+	gate := rig.StartGate(t, rig.PatientStore(), withRules(t, userRule("example", 2)), rig.Env{
 		"LIMIT_RESPONSE_HEADERS_ENABLED": "true", "LIMIT_REQUEST_HEADERS_ENABLED": "true", "LIMIT_RESET_HEADER": "Back-In",
 		"RESPONSE_DYNAMIC_METADATA": "true",
 	})
 	backend := rig.StartBackend(t, nil)
 	envoy := rig.StartEnvoy(t, rig.EnvoyOptions{
-		Config: "envoy/rls.yaml", Gates: []*rig.Gate{gate}, Backend: backend.Addr,
+		Config: "envoy/rls.yaml", Gates: []*rig.Gate{gate}, Backend: backend.Addr, Deadline: rig.Patience,
 		// It fails open, so any error would show as a 200. It also keeps the client's request ID.
 		Edit: strings.NewReplacer(
 			"remote_address: {}", "request_headers: {header_name: x-user, descriptor_key: user}",
 			"failure_mode_deny: true", "failure_mode_deny: false",
-			"timeout: 2s", "timeout: 100s",
 			"always_set_request_id_in_response: true", "preserve_external_request_id: true",
 		).Replace,
 	})
@@ -161,15 +134,13 @@ func TestRLSHeadersAndOddBytesThroughEnvoy(t *testing.T) {
 	assert.Equal(t, "1", backend.Requests()[0].Header.Get("RateLimit-Remaining"))
 	assert.Equal(t, 8, envoy.Stat(t, "cluster.backend.ratelimit.ok"), "none passed as an error")
 	assert.Contains(t, envoy.AwaitAccessLog(t, "id-2-ann"), `"bucket":"rls/example/user/ann/1576800000s"`)
-	rig.Await(t, "the refusal's line in the log", func() bool {
-		return strings.Contains(gate.Stderr(), `"request_id":"id-2-ann","tenant":"","rule":"example.user"`)
-	})
+	gate.AwaitLog(t, `"request_id":"id-2-ann","tenant":"","rule":"example.user"`)
 }
 
 func TestRLSSettingsReachTheRules(t *testing.T) {
-	gate := rig.StartGate(t, rig.BuiltInKeys(), rlsRules(t, rlsFile("d", 1)), rig.Env{"QUOTA_MODE": "true", "CACHE_KEY_PREFIX": "blue"})
+	gate := rig.StartGate(t, rig.BuiltInKeys(), rig.PatientStore(), withRules(t, userRule("d", 1)), rig.Env{"QUOTA_MODE": "true", "CACHE_KEY_PREFIX": "blue"})
 	refusal := func(users ...string) map[string]any {
-		reply, err := rlsAsk(t.Context(), gate.Conn(t), "d", users...)
+		reply, err := askRLS(t.Context(), gate.Conn(t), "d", "user", users...)
 		require.NoError(t, err)
 		return reply.GetDynamicMetadata().AsMap()
 	}

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"maps"
 	"net/http"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,13 +15,8 @@ import (
 	"github.com/gate/gate/internal/rig"
 )
 
-func telemetryStartEnvoy(t *testing.T, gate *rig.Gate) *rig.Envoy {
-	t.Helper()
-	return rig.StartEnvoy(t, rig.EnvoyOptions{Config: "envoy/envoy.yaml", Gates: []*rig.Gate{gate}, Backend: rig.StartBackend(t, nil).Addr})
-}
-
 func TestTelemetryManualListsEverySeries(t *testing.T) {
-	gate := rig.StartDev(t, eventsNewStream(t).settings())
+	gate := rig.StartDev(t, newStream(t).settings())
 	served := map[string]bool{}
 	histogramPart := regexp.MustCompile("_seconds_(bucket|sum|count)$")
 	for _, sample := range gate.Metrics(t) {
@@ -38,10 +32,8 @@ func TestTelemetryManualListsEverySeries(t *testing.T) {
 		}
 	}
 
-	manual, err := os.ReadFile(rig.Path(t, "docs/metrics.md"))
-	require.NoError(t, err)
 	var documented []string
-	for _, row := range regexp.MustCompile("(?m)^\\| `(gate_\\w+)` \\|([^|]*)\\|").FindAllStringSubmatch(string(manual), -1) {
+	for _, row := range regexp.MustCompile("(?m)^\\| `(gate_\\w+)` \\|([^|]*)\\|").FindAllStringSubmatch(rig.ReadFile(t, "docs/metrics.md"), -1) {
 		documented = append(documented, row[1]+" "+strings.TrimSpace(strings.ReplaceAll(row[2], "`", "")))
 	}
 	assert.ElementsMatch(t, documented, slices.Collect(maps.Keys(served)))
@@ -52,7 +44,7 @@ func TestTelemetryManualListsEverySeries(t *testing.T) {
 func TestTelemetryCountsAndExplainsEachFacesRefusals(t *testing.T) {
 	private := rig.FreeAddr(t)
 	gate := rig.StartDev(t, rig.PatientStore(), rig.Env{"LOG_FORMAT": "json", "METRICS_ADDR": private, "RATE_LIMIT_ALGORITHM": "sliding-window"})
-	envoy := telemetryStartEnvoy(t, gate)
+	envoy := startEnvoy(t, rig.EnvoyOptions{Config: "envoy/envoy.yaml"}, gate)
 	refusals := map[string]rig.Reply{"gateway": rig.Get(t, envoy.URL+"/?token=hush", "X-Api-Key", "hush")}
 	for refusals["rls"].Status != http.StatusTooManyRequests {
 		refusals["rls"] = rig.Get(t, envoy.URL+"/limited?token=hush", "X-Api-Key", "admin-api-key")
@@ -96,10 +88,10 @@ func TestTelemetryShowsAStoreOutage(t *testing.T) {
 	gate := rig.StartGate(t, rig.BuiltInKeys(), proxy.Tables(t), rig.Env{"CIRCUIT_BREAKER_MAX_FAILURES": "1", "CIRCUIT_BREAKER_RESET_TIMEOUT": "1h"})
 	proxy.Set(rig.Fault{Effect: rig.Fail})
 	for range 3 {
-		assert.Equal(t, "true", keysCheck(t, gate, "test-api-key").Header.Get("X-Gate-Degraded"))
+		assert.Equal(t, "true", checkAs(t, gate, "test-api-key").Header.Get("X-Gate-Degraded"))
 	}
 	for _, line := range []string{"the store could not answer", "store calls failed", "the circuit breaker opened"} {
-		keysAwaitLog(t, gate, line)
+		gate.AwaitLog(t, line)
 	}
 	metrics := gate.Metrics(t)
 	assert.InDelta(t, 3, metrics.Sum("gate_degraded_total", "face", "rest"), 0)

@@ -21,29 +21,29 @@ import (
 )
 
 const (
-	telemetryTraceID  = "0af7651916cd43dd8448eb211c80319c"
-	telemetryParentID = "b7ad6b7169203331"
-	telemetryParent   = "00-" + telemetryTraceID + "-" + telemetryParentID + "-01"
+	traceID      = "0af7651916cd43dd8448eb211c80319c"
+	parentSpanID = "b7ad6b7169203331"
+	traceparent  = "00-" + traceID + "-" + parentSpanID + "-01"
 )
 
-type telemetrySpan struct {
+type receivedSpan struct {
 	id, parent string
 	attributes map[string]string // its resource's too
 }
 
-// telemetryReceiver takes OTLP over HTTP and gRPC, and keeps the test trace's spans by name.
-type telemetryReceiver struct {
+// traceReceiver takes OTLP over HTTP and gRPC, and keeps the test trace's spans by name.
+type traceReceiver struct {
 	collector.UnimplementedTraceServiceServer
 
 	httpAddr, grpcAddr string
 
 	mu    sync.Mutex
-	spans map[string]telemetrySpan
+	spans map[string]receivedSpan
 }
 
-func telemetryStartReceiver(t *testing.T) *telemetryReceiver {
+func startTraceReceiver(t *testing.T) *traceReceiver {
 	t.Helper()
-	r := &telemetryReceiver{grpcAddr: rig.FreeAddr(t), spans: map[string]telemetrySpan{}}
+	r := &traceReceiver{grpcAddr: rig.FreeAddr(t), spans: map[string]receivedSpan{}}
 	r.httpAddr = rig.StartBackend(t, func(_ http.ResponseWriter, call *http.Request) {
 		var request collector.ExportTraceServiceRequest
 		if body, _ := io.ReadAll(call.Body); call.URL.Path == "/v1/traces" && proto.Unmarshal(body, &request) == nil {
@@ -59,16 +59,16 @@ func telemetryStartReceiver(t *testing.T) *telemetryReceiver {
 	return r
 }
 
-func (r *telemetryReceiver) Export(_ context.Context, request *collector.ExportTraceServiceRequest) (*collector.ExportTraceServiceResponse, error) {
+func (r *traceReceiver) Export(_ context.Context, request *collector.ExportTraceServiceRequest) (*collector.ExportTraceServiceResponse, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, resource := range request.GetResourceSpans() {
 		for _, scope := range resource.GetScopeSpans() {
 			for _, span := range scope.GetSpans() {
-				if hex.EncodeToString(span.GetTraceId()) == telemetryTraceID {
-					r.spans[span.GetName()] = telemetrySpan{
+				if hex.EncodeToString(span.GetTraceId()) == traceID {
+					r.spans[span.GetName()] = receivedSpan{
 						id: hex.EncodeToString(span.GetSpanId()), parent: hex.EncodeToString(span.GetParentSpanId()),
-						attributes: telemetryAttributes(append(span.GetAttributes(), resource.GetResource().GetAttributes()...)),
+						attributes: attributeMap(append(span.GetAttributes(), resource.GetResource().GetAttributes()...)),
 					}
 				}
 			}
@@ -77,7 +77,7 @@ func (r *telemetryReceiver) Export(_ context.Context, request *collector.ExportT
 	return &collector.ExportTraceServiceResponse{}, nil
 }
 
-func telemetryAttributes(pairs []*common.KeyValue) map[string]string {
+func attributeMap(pairs []*common.KeyValue) map[string]string {
 	attributes := map[string]string{}
 	for _, pair := range pairs {
 		attributes[pair.GetKey()] = pair.GetValue().GetStringValue()
@@ -85,14 +85,14 @@ func telemetryAttributes(pairs []*common.KeyValue) map[string]string {
 	return attributes
 }
 
-func (r *telemetryReceiver) span(name string) telemetrySpan {
+func (r *traceReceiver) span(name string) receivedSpan {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.spans[name]
 }
 
-// telemetryAtShutdown leaves spans unsent until Gate stops.
-func telemetryAtShutdown() rig.Env {
+// spansAtShutdown leaves spans unsent until Gate stops.
+func spansAtShutdown() rig.Env {
 	return rig.Env{"OTEL_BSP_SCHEDULE_DELAY": "3600000", "SHUTDOWN_TIMEOUT": "60s"}
 }
 
@@ -108,18 +108,18 @@ func TestTelemetryTracesOnlyWhenAsked(t *testing.T) {
 		"sampler":  {rig.Env{"OTEL_TRACES_SAMPLER": "always_off"}, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			receiver := telemetryStartReceiver(t)
+			receiver := startTraceReceiver(t)
 			endpoint := receiver.httpAddr
 			if name == "grpc" {
 				endpoint = receiver.grpcAddr
 			}
-			gate := rig.StartGate(t, rig.BuiltInKeys(), telemetryAtShutdown(), row.settings, rig.Env{"OTEL_EXPORTER_OTLP_ENDPOINT": "http://" + endpoint})
-			rig.Post(t, gate.URL+"/v1/ratelimit/check", `{"key":"k"}`, "X-Api-Key", "test-api-key", "Traceparent", telemetryParent)
+			gate := rig.StartGate(t, rig.BuiltInKeys(), spansAtShutdown(), row.settings, rig.Env{"OTEL_EXPORTER_OTLP_ENDPOINT": "http://" + endpoint})
+			rig.Post(t, gate.URL+checkPath, `{"key":"k"}`, "X-Api-Key", "test-api-key", "Traceparent", traceparent)
 			gate.Stop(t)
 			span := receiver.span("gate.rest")
 			require.Equal(t, row.service, span.attributes["service.name"])
 			if row.service != "" {
-				assert.Equal(t, telemetryParentID, span.parent)
+				assert.Equal(t, parentSpanID, span.parent)
 				assert.Subset(t, span.attributes, map[string]string{"gate.tenant": "key_test", "gate.outcome": "allowed"})
 			}
 		})
@@ -131,16 +131,16 @@ func TestTelemetryContinuesEnvoysTrace(t *testing.T) {
 	const tracing = `tracing: {provider: {name: otel, typed_config: {
 		"@type": type.googleapis.com/envoy.config.trace.v3.OpenTelemetryConfig, service_name: envoy,
 		http_service: {http_uri: {uri: "http://backend/v1/traces", cluster: backend, timeout: 60s}}}}}`
-	receiver := telemetryStartReceiver(t)
-	gate := rig.StartDev(t, telemetryAtShutdown(), rig.Env{"STORAGE_BACKEND": "in-memory", "OTEL_EXPORTER_OTLP_ENDPOINT": "http://" + receiver.httpAddr})
+	receiver := startTraceReceiver(t)
+	gate := rig.StartDev(t, spansAtShutdown(), rig.Env{"STORAGE_BACKEND": "in-memory", "OTEL_EXPORTER_OTLP_ENDPOINT": "http://" + receiver.httpAddr})
 	envoy := rig.StartEnvoy(t, rig.EnvoyOptions{
-		Config: "envoy/envoy.yaml", Gates: []*rig.Gate{gate}, Backend: receiver.httpAddr,
+		Config: "envoy/envoy.yaml", Gates: []*rig.Gate{gate}, Backend: receiver.httpAddr, Deadline: rig.Patience,
 		Edit: func(config string) string {
 			const line = "                stat_prefix: ingress\n"
 			return strings.Replace(config, line, line+strings.Replace(line, "stat_prefix: ingress", strings.Join(strings.Fields(tracing), " "), 1), 1)
 		},
 	})
-	require.Equal(t, http.StatusOK, rig.Get(t, envoy.URL+"/", "X-Api-Key", "test-api-key", "Traceparent", telemetryParent).Status)
+	require.Equal(t, http.StatusOK, rig.Get(t, envoy.URL+"/", "X-Api-Key", "test-api-key", "Traceparent", traceparent).Status)
 	gate.Stop(t)
 
 	for ours, envoys := range map[string]string{

@@ -3,9 +3,10 @@ package rig
 import (
 	"fmt"
 	"maps"
-	"os"
+	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -27,6 +28,10 @@ type EnvoyOptions struct {
 	Dir     string  // the working folder, for a config that names files
 	Env     Env     // for a config that reads variables
 
+	// Deadline, if set, is how long the filters wait for Gate. A test that is not
+	// about the shipped deadlines gives Patience.
+	Deadline time.Duration
+
 	// Edit changes the config's text first, if the test needs more than new addresses.
 	Edit func(config string) string
 }
@@ -39,7 +44,11 @@ type Envoy struct {
 	AdminURL string
 }
 
-// StartEnvoy runs a config with nothing changed but its addresses.
+// filterTimeout finds the filters' timeouts, which lie deeper than the health checks'.
+var filterTimeout = regexp.MustCompile(`(?m)^( {20,}timeout: )\d+s$`)
+
+// StartEnvoy runs a config with its addresses moved, and otherwise changed only
+// as the options say.
 func StartEnvoy(t T, options EnvoyOptions) *Envoy {
 	t.Helper()
 	binary := Tool(t, "envoy")
@@ -53,19 +62,24 @@ func StartEnvoy(t T, options EnvoyOptions) *Envoy {
 		moves[shippedREST] = append(moves[shippedREST], gate.RESTAddr)
 	}
 
-	text, err := os.ReadFile(Path(t, options.Config))
-	must(t, "reading Envoy's config", err)
+	text := ReadFile(t, options.Config)
 	if options.Edit != nil {
-		text = []byte(options.Edit(string(text)))
+		text = options.Edit(text)
+	}
+	if options.Deadline != 0 {
+		if !filterTimeout.MatchString(text) {
+			t.Fatalf("%s has no filter timeout to change", options.Config)
+		}
+		text = filterTimeout.ReplaceAllString(text, fmt.Sprintf("${1}%gs", options.Deadline.Seconds()))
 	}
 	var config any
-	must(t, options.Config, yaml.Unmarshal(text, &config))
-	text, err = yaml.Marshal(moves.apply(t, config, 0))
+	must(t, options.Config, yaml.Unmarshal([]byte(text), &config))
+	moved, err := yaml.Marshal(moves.apply(t, config, 0))
 	must(t, options.Config, err)
 
 	e := &Envoy{Addr: addr, URL: "http://" + addr, AdminURL: "http://" + admin}
 	e.Process = Start(t, Command{Dir: options.Dir, Env: options.Env, Args: []string{
-		binary, "-c", WriteFile(t, "envoy.yaml", string(text)),
+		binary, "-c", WriteFile(t, "envoy.yaml", string(moved)),
 		"--concurrency", "1", "--disable-hot-restart", "--log-level", "warn", "--file-flush-interval-msec", "50",
 	}})
 	e.AwaitURL(t, e.AdminURL+"/ready")

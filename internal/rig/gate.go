@@ -68,6 +68,16 @@ func StartGate(t T, settings ...Env) *Gate {
 	return startGate(t, "serve", defaults.With(settings...))
 }
 
+// StartGates starts n replicas with the same settings.
+func StartGates(t T, n int, settings ...Env) []*Gate {
+	t.Helper()
+	gates := make([]*Gate, n)
+	for i := range gates {
+		gates[i] = StartGate(t, settings...)
+	}
+	return gates
+}
+
 // StartDev runs `gate dev` on free ports, in a new empty folder.
 func StartDev(t T, settings ...Env) *Gate {
 	t.Helper()

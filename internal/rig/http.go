@@ -1,11 +1,14 @@
 package rig
 
 import (
+	"bufio"
 	"context"
 	"encoding/json"
 	"io"
+	"net"
 	"net/http"
 	"strings"
+	"time"
 )
 
 // client uses no proxy, follows no redirect and adds no Accept-Encoding.
@@ -45,6 +48,10 @@ func Send(ctx context.Context, method, url, body string, headers ...string) (Rep
 	if err != nil {
 		return Reply{}, err
 	}
+	return readWhole(response)
+}
+
+func readWhole(response *http.Response) (Reply, error) {
 	defer response.Body.Close()
 	answer, err := io.ReadAll(response.Body)
 	return Reply{Status: response.StatusCode, Header: response.Header, Body: string(answer)}, err
@@ -63,6 +70,29 @@ func Post(t T, url, body string, headers ...string) Reply {
 	t.Helper()
 	reply, err := Send(context.Background(), http.MethodPost, url, body, headers...)
 	must(t, "POST", err)
+	return reply
+}
+
+// Dial sends text byte for byte, as no HTTP client would, and leaves the
+// connection open until t ends.
+func Dial(t T, addr, text string) net.Conn {
+	t.Helper()
+	conn, err := new(net.Dialer).DialContext(context.Background(), "tcp", addr)
+	must(t, "connecting", err)
+	t.Cleanup(func() { _ = conn.Close() })
+	must(t, "setting a deadline", conn.SetDeadline(time.Now().Add(Patience)))
+	_, err = io.WriteString(conn, text)
+	must(t, "sending", err)
+	return conn
+}
+
+// ReadReply reads the answer to a request that Dial sent.
+func ReadReply(t T, conn net.Conn, method string) Reply {
+	t.Helper()
+	response, err := http.ReadResponse(bufio.NewReader(conn), &http.Request{Method: method})
+	must(t, "reading an answer", err)
+	reply, err := readWhole(response)
+	must(t, "reading an answer's body", err)
 	return reply
 }
 

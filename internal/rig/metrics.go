@@ -35,6 +35,15 @@ func (g *Gate) Metrics(t T) Metrics {
 	return metrics
 }
 
+// ConfigHash returns the hash of what the Gate has loaded from a source, such as "keys".
+func (g *Gate) ConfigHash(t T, source string) (hash string) {
+	t.Helper()
+	for _, sample := range g.Metrics(t).Select("gate_config_info", "source", source) {
+		hash += string(sample.Metric["hash"])
+	}
+	return hash
+}
+
 // Select keeps the series of that name that have the labels, which are names
 // and values in turn.
 func (m Metrics) Select(name string, labels ...string) Metrics {

@@ -128,6 +128,12 @@ func (p *Process) AwaitURL(t T, url string) {
 	}
 }
 
+// AwaitLog waits until Stderr holds text.
+func (p *Process) AwaitLog(t T, text string) {
+	t.Helper()
+	Await(t, p.name+" to log "+text, func() bool { return strings.Contains(p.Stderr(), text) })
+}
+
 func (p *Process) transcript() string {
 	end := func(printed string) string { return printed[max(0, len(printed)-shownOutput):] }
 	return fmt.Sprintf("%s (pid %d) printed:\n%s%s", p.name, p.PID(), end(p.Stdout()), end(p.Stderr()))

@@ -15,13 +15,11 @@
 package rig
 
 import (
-	"context"
 	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"time"
 )
 
@@ -80,30 +78,6 @@ func (e Env) list() []string {
 		}
 	}
 	return list
-}
-
-var moduleRoot = sync.OnceValues(func() (string, error) {
-	goMod, err := exec.CommandContext(context.Background(), "go", "env", "GOMOD").Output()
-	return filepath.Dir(strings.TrimSpace(string(goMod))), err
-})
-
-// Path makes a path that is relative to the top of the repository absolute.
-func Path(t T, path string) string {
-	t.Helper()
-	if filepath.IsAbs(path) {
-		return path
-	}
-	root, err := moduleRoot()
-	must(t, "finding the repository", err)
-	return filepath.Join(root, path)
-}
-
-// WriteFile puts a file in a new temporary folder and returns its path.
-func WriteFile(t T, name, content string) string {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), name)
-	must(t, "writing "+name, os.WriteFile(path, []byte(content), 0o600))
-	return path
 }
 
 // Tool finds a program: where the variable of its name in capitals says (ENVOY

@@ -1,4 +1,4 @@
-// Command demo is `make demo`, and the two helpers that compose.yaml runs.
+// Command demo is `make demo`, and the two services that compose.yaml runs.
 package main
 
 import (

@@ -14,12 +14,12 @@ import (
 	"github.com/gate/gate/internal/rig"
 )
 
-func TestMainServeAsksForItsTablesAndTablesCreateMakesThem(t *testing.T) {
+func TestServeAsksForItsTablesAndTablesCreateMakesThem(t *testing.T) {
 	server := rig.SharedAWS(t)
 	tables := rig.Env{
 		"RATE_LIMIT_TABLE": rig.UniqueName("limits"), "IDEMPOTENCY_TABLE": rig.UniqueName("claims"), "TOKEN_QUOTA_TABLE": rig.UniqueName("quotas"),
 	}
-	settings := mainPremium(t, "10").With(server.Env(), tables, rig.Env{"STORAGE_BACKEND": "dynamodb"})
+	settings := withCapacity(t, "premium", 10).With(server.Env(), tables, rig.Env{"STORAGE_BACKEND": "dynamodb"})
 	refused := rig.RunGate(t, settings, "serve")
 	assert.NotZero(t, refused.Code)
 	assert.Contains(t, refused.Stderr, "does not exist in us-east-1; run `gate tables create`")
@@ -37,13 +37,13 @@ func TestMainServeAsksForItsTablesAndTablesCreateMakesThem(t *testing.T) {
 	}
 	create("created")
 	gate := rig.StartGate(t, settings)
-	mainSpend(t, gate, 3)
+	spendTokens(t, gate, 3)
 	create("already exists")
-	assert.Equal(t, 7, mainRemaining(t, gate))
+	assert.Equal(t, 7, tokensRemaining(t, gate))
 }
 
-// mainReady returns /ready's HTTP status and each component's.
-func mainReady(t *testing.T, gate *rig.Gate) (int, map[string]string) {
+// readiness returns /ready's HTTP status and each component's.
+func readiness(t *testing.T, gate *rig.Gate) (int, map[string]string) {
 	reply := rig.Get(t, gate.URL+"/ready")
 	var ready struct {
 		Components []struct{ Name, Status string }
@@ -56,37 +56,37 @@ func mainReady(t *testing.T, gate *rig.Gate) (int, map[string]string) {
 	return reply.Status, statuses
 }
 
-func mainAwaitReady(t *testing.T, gate *rig.Gate) (components map[string]string) {
+func awaitReadyComponents(t *testing.T, gate *rig.Gate) (components map[string]string) {
 	rig.Await(t, "/ready", func() bool {
 		var status int
-		status, components = mainReady(t, gate)
+		status, components = readiness(t, gate)
 		return status == http.StatusOK
 	})
 	return components
 }
 
-func TestMainReadyNamesTheStoreInUse(t *testing.T) {
+func TestReadyNamesTheStoreInUse(t *testing.T) {
 	assert.Equal(t, map[string]string{"embedded_ratelimit": "ok", "embedded_idempotency": "ok", "embedded_quota": "ok", "kinesis": "ok"},
-		mainAwaitReady(t, rig.StartDev(t)))
+		awaitReadyComponents(t, rig.StartDev(t)))
 	assert.Equal(t, map[string]string{"in_memory_ratelimit": "ok", "in_memory_idempotency": "ok", "kinesis": "ok"},
-		mainAwaitReady(t, rig.StartGate(t, rig.BuiltInKeys())))
+		awaitReadyComponents(t, rig.StartGate(t, rig.BuiltInKeys())))
 }
 
-func TestMainAGateStartsDuringAnOutageAndRecoversUnaided(t *testing.T) {
+func TestAGateStartsDuringAnOutageAndRecoversUnaided(t *testing.T) {
 	proxy := rig.StartProxy(t, rig.SharedAWS(t))
 	// Quotas are off, so their table need not exist.
-	settings := mainPremium(t, "10").With(proxy.Tables(t), rig.Env{"TOKEN_QUOTA_TABLE": "missing"})
+	settings := withCapacity(t, "premium", 10).With(proxy.Tables(t), rig.Env{"TOKEN_QUOTA_TABLE": "missing"})
 	proxy.Refuse()
 	gate := rig.StartGate(t, settings)
 
-	status, components := mainReady(t, gate)
+	status, components := readiness(t, gate)
 	assert.Equal(t, http.StatusServiceUnavailable, status)
 	assert.Equal(t, map[string]string{"dynamodb_ratelimit": "error", "dynamodb_idempotency": "error", "kinesis": "ok"}, components)
 	assert.Equal(t, http.StatusOK, rig.Get(t, gate.URL+"/healthcheck").Status, "an outage must not take every replica out of service")
-	assert.Equal(t, healthv1.HealthCheckResponse_SERVING, mainHealth(t, healthv1.NewHealthClient(gate.Conn(t)), ""))
+	assert.Equal(t, healthv1.HealthCheckResponse_SERVING, grpcHealth(t, healthv1.NewHealthClient(gate.Conn(t)), ""))
 
 	proxy.Set()
-	mainAwaitReady(t, gate)
-	mainSpend(t, gate, 1)
+	awaitReadyComponents(t, gate)
+	spendTokens(t, gate, 1)
 	gate.Restart(t) // now that it can see which tables there are
 }

@@ -13,21 +13,21 @@ import (
 	"github.com/gate/gate/internal/rig"
 )
 
-func TestMainADrainingGateFailsItsHealthChecksAndServesOn(t *testing.T) {
+func TestADrainingGateFailsItsHealthChecksAndServesOn(t *testing.T) {
 	gate := rig.StartGate(t, rig.BuiltInKeys(), rig.Env{"SHUTDOWN_DRAIN_DELAY": "1h"})
 	health := healthv1.NewHealthClient(gate.Conn(t))
-	services := []string{"", mainAuthzService, mainRLSService}
+	services := []string{"", authzService, rlsService}
 	for _, service := range services {
-		assert.Equal(t, healthv1.HealthCheckResponse_SERVING, mainHealth(t, health, service), service)
+		assert.Equal(t, healthv1.HealthCheckResponse_SERVING, grpcHealth(t, health, service), service)
 	}
 	assert.Equal(t, http.StatusOK, rig.Get(t, gate.URL+"/healthcheck").Status)
 
 	gate.Signal(syscall.SIGTERM)
 	for _, service := range services {
-		rig.Await(t, "the drain", func() bool { return mainHealth(t, health, service) == healthv1.HealthCheckResponse_NOT_SERVING })
+		rig.Await(t, "the drain", func() bool { return grpcHealth(t, health, service) == healthv1.HealthCheckResponse_NOT_SERVING })
 	}
 	assert.Equal(t, http.StatusServiceUnavailable, rig.Get(t, gate.URL+"/healthcheck").Status)
-	mainSpend(t, gate, 1)
+	spendTokens(t, gate, 1)
 
 	rig.Await(t, "a second signal to cut the drain short", func() bool {
 		gate.Signal(syscall.SIGTERM)
@@ -35,32 +35,30 @@ func TestMainADrainingGateFailsItsHealthChecksAndServesOn(t *testing.T) {
 	})
 }
 
-func TestMainAStoppingGateFinishesTheCallsInProgress(t *testing.T) {
+func TestAStoppingGateFinishesTheCallsInProgress(t *testing.T) {
 	proxy := rig.StartProxy(t, rig.SharedAWS(t))
-	gate := rig.StartGate(t, mainPremium(t, "10"), replicasRules(t, "fixed-window", 10, "day"), proxy.Tables(t), rig.Env{"SHUTDOWN_TIMEOUT": "1m"})
-	rls := replicasClient(t, gate)
+	gate := rig.StartGate(t, withCapacity(t, "premium", 10), withRules(t, userRule("d", 10)), proxy.Tables(t), rig.Env{"SHUTDOWN_TIMEOUT": "1m"})
+	askers := []asker{restAsker(gate), rlsAsker(t, gate)}
 	proxy.Set(rig.Fault{Delay: time.Second, Ops: rig.Writes()})
 
 	admitted := make(chan bool, 2)
-	go func() {
-		reply, err := mainCheck(t, gate)
-		admitted <- assert.NoError(t, err) && reply.Status == http.StatusOK
-	}()
-	go func() {
-		allowed, err := rls(t.Context(), "k")
-		admitted <- assert.NoError(t, err) && allowed
-	}()
+	for _, ask := range askers {
+		go func() {
+			allowed, err := ask(t.Context(), "k")
+			admitted <- assert.NoError(t, err) && allowed
+		}()
+	}
 	rig.Await(t, "both calls to reach the store", func() bool { return proxy.StoreCalls() == 2 })
 	gate.Stop(t)
 	assert.True(t, <-admitted)
 	assert.True(t, <-admitted)
 }
 
-func TestMainAStoppingGateHandsBackItsLeases(t *testing.T) {
-	settings := mainPremium(t, "100000").With(rig.SharedAWS(t).Tables(t), rig.Env{"SHUTDOWN_TIMEOUT": "1m"})
+func TestAStoppingGateHandsBackItsLeases(t *testing.T) {
+	settings := withCapacity(t, "premium", 100000).With(rig.SharedAWS(t).Tables(t), rig.Env{"SHUTDOWN_TIMEOUT": "1m"})
 	stopping, other := rig.StartGate(t, settings), rig.StartGate(t, settings)
-	mainSpend(t, stopping, 50)
-	require.Less(t, mainRemaining(t, other), 100000-50, "a lease is paid for in the record")
+	spendTokens(t, stopping, 50)
+	require.Less(t, tokensRemaining(t, other), 100000-50, "a lease is paid for in the record")
 	stopping.Stop(t)
-	assert.Equal(t, 100000-50, mainRemaining(t, other))
+	assert.Equal(t, 100000-50, tokensRemaining(t, other))
 }

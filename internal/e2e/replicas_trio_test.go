@@ -12,40 +12,38 @@ import (
 
 // The keys of two tenants.
 const (
-	ledgersKey      = "test-api-key"
-	ledgersOtherKey = "free-api-key"
+	ownKey          = "test-api-key"
+	otherTenantsKey = "free-api-key"
 )
 
-// A ledgersTrio is three processes with quotas on, and one DynamoDB server.
-type ledgersTrio struct {
+// A gateTrio is three processes with quotas on, and one DynamoDB server.
+type gateTrio struct {
 	proxy *rig.Proxy
-	gates [3]*rig.Gate
+	gates []*rig.Gate
 }
 
-func startLedgersTrio(t *testing.T) *ledgersTrio {
+func startTrio(t *testing.T) *gateTrio {
 	t.Helper()
-	trio := &ledgersTrio{proxy: rig.StartProxy(t, rig.SharedAWS(t))}
+	trio := &gateTrio{proxy: rig.StartProxy(t, rig.SharedAWS(t))}
 	settings := rig.BuiltInKeys().With(rig.PatientStore(), trio.proxy.Tables(t), rig.Env{"TOKEN_QUOTA_ENABLED": "true"})
-	for i := range trio.gates {
-		trio.gates[i] = rig.StartGate(t, settings)
-	}
-	trio.proxy.Set(rig.Fault{Delay: replicasStoreDelay})
+	trio.gates = rig.StartGates(t, 3, settings)
+	trio.proxy.Set(rig.Fault{Delay: dynamoDelay})
 	return trio
 }
 
 // inject adds a fault until t ends, and fails t if it never struck.
-func (trio *ledgersTrio) inject(t *testing.T, fault rig.Fault) {
+func (trio *gateTrio) inject(t *testing.T, fault rig.Fault) {
 	t.Helper()
 	before := trio.proxy.Calls(fault.Ops...)
-	trio.proxy.Set(rig.Fault{Delay: replicasStoreDelay}, fault)
+	trio.proxy.Set(rig.Fault{Delay: dynamoDelay}, fault)
 	t.Cleanup(func() {
-		trio.proxy.Set(rig.Fault{Delay: replicasStoreDelay})
+		trio.proxy.Set(rig.Fault{Delay: dynamoDelay})
 		require.GreaterOrEqual(t, trio.proxy.Calls(fault.Ops...)-before, max(fault.Every, 1))
 	})
 }
 
 // race sends n POSTs at once, to each process in turn.
-func (trio *ledgersTrio) race(t *testing.T, n int, request func(i int) (path, body string)) []rig.Reply {
+func (trio *gateTrio) race(t *testing.T, n int, request func(i int) (path, body string)) []rig.Reply {
 	t.Helper()
 	replies := make([]rig.Reply, n)
 	start := make(chan struct{})
@@ -54,7 +52,7 @@ func (trio *ledgersTrio) race(t *testing.T, n int, request func(i int) (path, bo
 		path, body := request(i)
 		racers.Go(func() (err error) {
 			<-start
-			replies[i], err = rig.Send(t.Context(), http.MethodPost, trio.gates[i%len(trio.gates)].URL+path, body, "X-Api-Key", ledgersKey)
+			replies[i], err = rig.Send(t.Context(), http.MethodPost, trio.gates[i%len(trio.gates)].URL+path, body, "X-Api-Key", ownKey)
 			return err
 		})
 	}

@@ -1,6 +1,3 @@
-// Package e2e tests Gate from outside, as its users meet it: the real binary,
-// real Envoy and a DynamoDB server, all started by internal/rig. Each file
-// holds one subject, and its top-level names begin with that subject.
 package e2e
 
 import (
@@ -20,31 +17,14 @@ import (
 	"github.com/gate/gate/internal/rig"
 )
 
-const (
-	mainAuthzService = "envoy.service.auth.v3.Authorization"
-	mainRLSService   = "envoy.service.ratelimit.v3.RateLimitService"
-)
-
-// mainPremium is the settings under which test-api-key has this capacity, and
-// regains nothing while a test runs.
-func mainPremium(t *testing.T, capacity string) rig.Env {
-	policy := "profiles:\n  premium: {capacity: " + capacity + ", refillRatePerSecond: 0.000001, ttlSeconds: 86400}\n"
-	return rig.BuiltInKeys().With(rig.PatientStore(), rig.Env{"POLICY_FILE": rig.WriteFile(t, "policy.yaml", policy)})
-}
-
-func mainCheck(t *testing.T, gate *rig.Gate) (rig.Reply, error) {
-	return rig.Send(t.Context(), http.MethodPost, gate.URL+"/v1/ratelimit/check", `{"key":"k"}`, "X-Api-Key", "test-api-key")
-}
-
-func mainSpend(t *testing.T, gate *rig.Gate, checks int) {
+func spendTokens(t *testing.T, gate *rig.Gate, checks int) {
 	for range checks {
-		reply, err := mainCheck(t, gate)
-		require.NoError(t, err)
+		reply := checkAs(t, gate, "test-api-key")
 		require.Equal(t, http.StatusOK, reply.Status, reply.Body)
 	}
 }
 
-func mainRemaining(t *testing.T, gate *rig.Gate) int {
+func tokensRemaining(t *testing.T, gate *rig.Gate) int {
 	reply := rig.Get(t, gate.URL+"/v1/ratelimit/status/k", "X-Api-Key", "test-api-key")
 	require.Equal(t, http.StatusOK, reply.Status, reply.Body)
 	var status struct{ TokensRemaining int }
@@ -52,12 +32,12 @@ func mainRemaining(t *testing.T, gate *rig.Gate) int {
 	return status.TokensRemaining
 }
 
-func TestMainDevPrintsACurlLineThatWorks(t *testing.T) {
+func TestDevPrintsACurlLineThatWorks(t *testing.T) {
 	if _, err := exec.LookPath("curl"); err != nil {
 		rig.Missing(t, "curl", "install it")
 	}
 	// No AWS setting that could stand in for the embedded store.
-	gate := rig.StartDev(t, rig.Env{"AWS_REGION": ""})
+	gate := rig.StartDev(t, rig.PatientStore(), rig.Env{"AWS_REGION": ""})
 	curlLine := regexp.MustCompile(`(?m)^ *(curl .*)\n`)
 	rig.Await(t, "the curl line", func() bool { return curlLine.MatchString(gate.Stdout()) })
 	line := curlLine.FindStringSubmatch(gate.Stdout())[1]
@@ -70,22 +50,22 @@ func TestMainDevPrintsACurlLineThatWorks(t *testing.T) {
 	assert.FileExists(t, filepath.Join(gate.Dir, ".gate", "gate.db"))
 }
 
-func TestMainASecondDevInTheSameFolderSaysWhy(t *testing.T) {
+func TestASecondDevInTheSameFolderSaysWhy(t *testing.T) {
 	first := rig.StartDev(t)
 	second := rig.RunGate(t, rig.Env{"DATA_DIR": filepath.Join(first.Dir, ".gate")}, "dev")
 	assert.NotZero(t, second.Code)
 	assert.Contains(t, second.Stderr, "DATA_DIR: another Gate holds ")
 }
 
-func TestMainTheEmbeddedStoreKeepsWhatWasAcknowledgedThroughAKill(t *testing.T) {
-	gate := rig.StartDev(t, mainPremium(t, "15"))
-	mainSpend(t, gate, 6)
+func TestTheEmbeddedStoreKeepsWhatWasAcknowledgedThroughAKill(t *testing.T) {
+	gate := rig.StartDev(t, withCapacity(t, "premium", 15))
+	spendTokens(t, gate, 6)
 	gate.Kill()
 	gate.Restart(t)
-	assert.Equal(t, 9, mainRemaining(t, gate))
+	assert.Equal(t, 9, tokensRemaining(t, gate))
 }
 
-func TestMainABadSettingStopsTheStartAndSaysWhatIsAllowed(t *testing.T) {
+func TestABadSettingStopsTheStartAndSaysWhatIsAllowed(t *testing.T) {
 	for _, test := range []struct{ name, value, message string }{
 		{"STORAGE_BACKEND", "redis", `STORAGE_BACKEND: "redis" is not one of dynamodb, embedded, in-memory`},
 		{"STORAGE_BACKEND", "embedded", "DATA_DIR: STORAGE_BACKEND=embedded needs a folder"},
@@ -102,13 +82,13 @@ func TestMainABadSettingStopsTheStartAndSaysWhatIsAllowed(t *testing.T) {
 	}
 }
 
-func mainHealth(t *testing.T, client healthv1.HealthClient, service string) healthv1.HealthCheckResponse_ServingStatus {
+func grpcHealth(t *testing.T, client healthv1.HealthClient, service string) healthv1.HealthCheckResponse_ServingStatus {
 	reply, err := client.Check(t.Context(), &healthv1.HealthCheckRequest{Service: service})
 	require.NoError(t, err, service)
 	return reply.GetStatus()
 }
 
-func TestMainReflectionDescribesBothServices(t *testing.T) {
+func TestReflectionDescribesBothServices(t *testing.T) {
 	stream, err := reflectionv1.NewServerReflectionClient(rig.StartDev(t).Conn(t)).ServerReflectionInfo(t.Context())
 	require.NoError(t, err)
 	ask := func(request *reflectionv1.ServerReflectionRequest) *reflectionv1.ServerReflectionResponse {
@@ -122,7 +102,7 @@ func TestMainReflectionDescribesBothServices(t *testing.T) {
 	for _, service := range list.GetListServicesResponse().GetService() {
 		listed = append(listed, service.GetName())
 	}
-	for _, service := range []string{mainAuthzService, mainRLSService} {
+	for _, service := range []string{authzService, rlsService} {
 		assert.Contains(t, listed, service)
 		described := ask(&reflectionv1.ServerReflectionRequest{
 			MessageRequest: &reflectionv1.ServerReflectionRequest_FileContainingSymbol{FileContainingSymbol: service},
