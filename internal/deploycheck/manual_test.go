@@ -27,7 +27,7 @@ func TestTheManualListsEveryEnvoyConfig(t *testing.T) {
 			assert.Regexp(t, `(?m)^# (Needs|Works on) Envoy 1\.\d+`, text, path)
 		}
 	}
-	assert.ElementsMatch(t, configs, submatches(`\(\.\./envoy/(\S+)\)`, rig.ReadFile(t, manual)))
+	assert.ElementsMatch(t, configs, submatches(`(?m)^\| \S+\(\.\./envoy/(\S+)\)`, rig.ReadFile(t, manual)))
 }
 
 func TestEveryEnvoyConfigLogsWhyEachOfItsFiltersRefused(t *testing.T) {
