@@ -150,7 +150,7 @@ func (s *Service) withdraw(check *call) {
 		c.reservation = check.reservation
 		c.decide = func(d *draft) (err error) {
 			if d.stored[key].Exists() {
-				_, err = d.reconcile(key, nothingUsed())
+				_, err = d.reconcile(key, nothingUsed(), s.limitNow)
 			} else {
 				put(d, d.reservations, key, reservation{expires: d.now, reconciled: true})
 			}

@@ -102,7 +102,7 @@ type reconcile struct {
 func (s *Service) newReconcile(ref Ref, report Report) *reconcile {
 	r := &reconcile{call: s.newCall(nil, ref.storeKey()), service: s, ref: ref}
 	r.decide = func(d *draft) (err error) {
-		r.settlement, err = d.reconcile(r.reservationKey, report)
+		r.settlement, err = d.reconcile(r.reservationKey, report, s.limitNow)
 		return err
 	}
 	return r
@@ -133,7 +133,7 @@ func (s *Service) locate(ctx context.Context, c *call) {
 	s.lanes.finish(c, c.decide(d))
 }
 
-func (d *draft) reconcile(key store.Key, report Report) (Settlement, error) {
+func (d *draft) reconcile(key store.Key, report Report, limitNow func(meter) Limit) (Settlement, error) {
 	r, err := d.reservation(key)
 	if err != nil {
 		return Settlement{}, err
@@ -154,6 +154,7 @@ func (d *draft) reconcile(key store.Key, report Report) (Settlement, error) {
 		}
 	}
 	for i, h := range r.holds {
+		h.limit = limitNow(h.meter) // for a window that the excess opens
 		if next := counters[i].reconciled(h, r.estimate.total(), actual.total(), d.now); next != counters[i] {
 			put(d, d.counters, h.key, next)
 		}

@@ -59,7 +59,7 @@ func FuzzRecords(f *testing.F) {
 		d := newDraft(map[store.Key]store.Record{
 			m.key: store.NewRecord(counterPayload, sampleTime), old: store.NewRecord(reservationPayload, sampleTime),
 		}, sampleTime)
-		if _, err := d.reconcile(old, Report{Input: new(max(actual, 0))}); err != nil {
+		if _, err := d.reconcile(old, Report{Input: new(max(actual, 0))}, func(m meter) Limit { return m.limit }); err != nil {
 			require.ErrorIs(t, err, store.ErrCorrupt)
 		}
 		decision, err := d.reserve(fresh, []meter{m}, Usage{Input: 1}, time.Hour)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/gate/gate/core/events"
+	"github.com/gate/gate/core/keys"
 	"github.com/gate/gate/core/store"
 )
 
@@ -64,4 +65,15 @@ func (s *Service) now() time.Time { return store.Storable(s.config.Now()) }
 
 func (s *Service) meter(key store.Key, scope Scope, overrides Overrides) meter {
 	return meter{key: key, level: scope.Level, limit: overrides.limit(scope, s.config.Defaults)}
+}
+
+// limitNow is the limit in force for a meter that a reservation stored. A name
+// that was hashed cannot be looked up, and keeps the limit of its check.
+func (s *Service) limitNow(m meter) Limit {
+	if parts := m.key.Parts(); len(parts) == 3 {
+		if scope := (Scope{Tenant: keys.Tenant(parts[0]), Level: m.level, Name: parts[2]}); scope.Record() == m.key {
+			return s.config.Overrides().limit(scope, s.config.Defaults)
+		}
+	}
+	return m.limit
 }

@@ -153,6 +153,17 @@ func TestALaterWindowGetsOnlyTheExcess(t *testing.T) {
 	}
 }
 
+func TestALateReconcileOpensAWindowOfTheLengthInForce(t *testing.T) {
+	story(t, "lengthened since the check", func(t *testing.T, f *fixture) {
+		ref := f.admit(spendAs("alice", 200))
+		time.Sleep(time.Hour)
+		f.overrides = Overrides{alice: {Window: 24 * time.Hour}}
+		f.reconcile(ref, used(230, 0), Reconciled)
+		time.Sleep(2 * time.Hour)
+		f.holds(alice, 0, 30)
+	})
+}
+
 func TestOverrides(t *testing.T) {
 	overrides := Overrides{
 		{Level: User}:                {Window: time.Minute},
