@@ -154,7 +154,7 @@ func TestALaterWindowGetsOnlyTheExcess(t *testing.T) {
 }
 
 func TestALateReconcileOpensAWindowOfTheLengthInForce(t *testing.T) {
-	story(t, "lengthened since the check", func(t *testing.T, f *fixture) {
+	story(t, "lengthened since the check", func(_ *testing.T, f *fixture) {
 		ref := f.admit(spendAs("alice", 200))
 		time.Sleep(time.Hour)
 		f.overrides = Overrides{alice: {Window: 24 * time.Hour}}
